@@ -1,0 +1,1 @@
+//! What every role needs: home, token, telemetry, gRPC plumbing, shutdown.

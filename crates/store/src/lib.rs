@@ -1,0 +1,1 @@
+//! The session log and what is derived from it, in SQL.

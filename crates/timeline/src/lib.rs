@@ -1,0 +1,1 @@
+//! The fold from a session's events to its timeline.

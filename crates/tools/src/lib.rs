@@ -1,0 +1,1 @@
+//! The agent's built-in tools and their sandbox.

@@ -1,0 +1,194 @@
+//! Small readings of the generated messages that both sides of the API need.
+
+use std::ops::AddAssign;
+
+use crate::*;
+
+impl Event {
+    pub fn is_volatile(&self) -> bool {
+        self.kind.as_ref().is_some_and(event::Kind::is_volatile)
+    }
+}
+
+impl event::Kind {
+    pub fn is_volatile(&self) -> bool {
+        matches!(self, Self::TextDelta(_) | Self::ToolInputDelta(_) | Self::ToolProgressed(_))
+    }
+}
+
+impl SessionState {
+    pub fn agent(&self, id: &str) -> Option<&AgentTimeline> {
+        self.agents.iter().find(|timeline| timeline.id() == id)
+    }
+
+    /// Of all agents.
+    pub fn pending_interactions(&self) -> impl Iterator<Item = &Interaction> {
+        let all = self.agents.iter().flat_map(|timeline| &timeline.interactions);
+        all.filter(|interaction| interaction.state() == InteractionState::Pending)
+    }
+
+    pub fn status(&self) -> SessionStatus {
+        let main = self.agent(MAIN_AGENT).and_then(|timeline| timeline.agent.as_ref());
+        SessionStatus {
+            activity: self.session.as_ref().and_then(|session| session.activity),
+            main_agent: main.map(|agent| Agent { phase: None, ..agent.clone() }),
+        }
+    }
+}
+
+impl AgentTimeline {
+    pub fn id(&self) -> &str {
+        self.agent.as_ref().map_or("", |agent| &agent.id)
+    }
+
+    pub fn running_turn(&self) -> Option<&Turn> {
+        self.turns.last().filter(|turn| turn.state() == TurnState::Running)
+    }
+
+    pub fn running_step(&self) -> Option<&Step> {
+        self.running_turn()?.steps.last().filter(|step| step.end.is_none())
+    }
+
+    pub fn running_prompt(&self) -> Option<&Prompt> {
+        self.prompts.iter().find(|prompt| prompt.state() == PromptState::Running)
+    }
+
+    pub fn queued_prompts(&self) -> impl Iterator<Item = &Prompt> {
+        self.prompts.iter().filter(|prompt| prompt.state() == PromptState::Queued)
+    }
+}
+
+impl Agent {
+    pub fn is_in_turn(&self) -> bool {
+        let kind = self.phase.as_ref().and_then(|phase| phase.kind.as_ref());
+        !matches!(kind, None | Some(phase::Kind::Ended(_)))
+    }
+}
+
+impl Turn {
+    pub fn duration_ms(&self) -> Option<u64> {
+        self.ended_at_ms.map(|end| u64::try_from(end - self.started_at_ms).unwrap_or(0))
+    }
+}
+
+impl TurnEnded {
+    pub fn state(&self) -> TurnState {
+        match self.cause {
+            None => TurnState::Completed,
+            Some(turn_ended::Cause::Failure(_)) => TurnState::Failed,
+            Some(turn_ended::Cause::Cancelled(_)) => TurnState::Cancelled,
+        }
+    }
+}
+
+impl Step {
+    pub fn text_blocks(&self) -> impl DoubleEndedIterator<Item = &TextBlock> {
+        self.frames.iter().filter_map(|frame| match &frame.kind {
+            Some(frame::Kind::Text(block)) => Some(block),
+            _ => None,
+        })
+    }
+
+    /// All the step's text of one kind.
+    pub fn text(&self, kind: TextKind) -> String {
+        self.text_blocks().filter(|block| block.kind() == kind).map(|block| block.text.as_str()).collect()
+    }
+
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.frames.iter().filter_map(|frame| match &frame.kind {
+            Some(frame::Kind::ToolCall(call)) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// The calls that are part of the conversation with the model.
+    pub fn kept_calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.tool_calls()
+            .filter(|call| !matches!(call.state(), ToolCallState::Streaming | ToolCallState::Discarded))
+    }
+
+    /// Whether the step adds an assistant message to the conversation.
+    pub fn has_message(&self) -> bool {
+        self.kept_calls().next().is_some()
+            || self.text_blocks().any(|block| block.complete && !block.text.is_empty())
+    }
+
+    pub fn end_kind(&self) -> Option<&step_end::Kind> {
+        self.end.as_ref()?.kind.as_ref()
+    }
+}
+
+impl ToolCall {
+    pub fn is_over(&self) -> bool {
+        matches!(self.state(), ToolCallState::Done | ToolCallState::Failed | ToolCallState::Discarded)
+    }
+
+    /// The arguments as a JSON object, which is an empty one if the model wrote anything else.
+    pub fn input_json(&self) -> &str {
+        if self.input_is_json && !self.input_text.is_empty() { &self.input_text } else { "{}" }
+    }
+}
+
+impl From<TextBlock> for Frame {
+    fn from(block: TextBlock) -> Self {
+        Self { kind: Some(frame::Kind::Text(block)) }
+    }
+}
+
+impl From<ToolCall> for Frame {
+    fn from(call: ToolCall) -> Self {
+        Self { kind: Some(frame::Kind::ToolCall(call)) }
+    }
+}
+
+impl Interaction {
+    pub fn category(&self) -> InteractionKind {
+        match self.kind {
+            Some(interaction::Kind::Approval(_)) => InteractionKind::Approval,
+            Some(interaction::Kind::Questionnaire(_)) => InteractionKind::Question,
+            None => InteractionKind::Unspecified,
+        }
+    }
+}
+
+impl Questionnaire {
+    /// Each answered question's text, with its chosen labels and free text joined by commas.
+    pub fn answers_in_words(&self) -> impl Iterator<Item = (&str, String)> {
+        self.questions.iter().filter_map(|question| {
+            let answers = &self.response.as_ref()?.answers;
+            let answer = answers.iter().find(|answer| answer.question_id == question.id)?;
+            let chosen = question.options.iter().filter(|option| answer.option_ids.contains(&option.id));
+            let words: Vec<&str> =
+                chosen.map(|option| option.label.as_str()).chain(answer.text.as_deref()).collect();
+            (!words.is_empty()).then(|| (question.text.as_str(), words.join(", ")))
+        })
+    }
+}
+
+impl ContentPart {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { kind: Some(content_part::Kind::Text(text.into())) }
+    }
+
+    /// The text of `parts`, a line apart.
+    pub fn join_text(parts: &[Self]) -> String {
+        let texts = parts.iter().filter_map(|part| part.kind.as_ref());
+        texts.map(|content_part::Kind::Text(text)| text.as_str()).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Usage {
+    /// All the input, cached or not.
+    pub fn total_input(&self) -> u64 {
+        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, more: Self) {
+        self.input = self.input.saturating_add(more.input);
+        self.output = self.output.saturating_add(more.output);
+        self.cache_read = self.cache_read.saturating_add(more.cache_read);
+        self.cache_write = self.cache_write.saturating_add(more.cache_write);
+    }
+}

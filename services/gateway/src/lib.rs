@@ -1,0 +1,1 @@
+//! REST and WebSocket access to the engine, in Kimi Code's protocol.
