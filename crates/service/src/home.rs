@@ -1,0 +1,124 @@
+//! The folder that holds everything an installation keeps, and how files in it are written.
+
+use std::fs::DirBuilder;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fs};
+
+use tempfile::NamedTempFile;
+
+/// An existing home folder, named by its canonical path.
+#[derive(Clone, Debug)]
+pub struct Home(Arc<Path>);
+
+impl Home {
+    /// The environment variable that names the home.
+    pub const VARIABLE: &str = "MYELIN_HOME";
+
+    /// Opens `$MYELIN_HOME`, or `~/.myelin` when that is unset or empty.
+    pub fn locate() -> io::Result<Self> {
+        let path = env::var_os(Self::VARIABLE)
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from)
+            .or_else(|| env::home_dir().map(|user| user.join(".myelin")))
+            .ok_or_else(|| io::Error::other("this user has no home folder; set MYELIN_HOME"))?;
+        Self::open(&path)
+    }
+
+    /// Opens the home at `path`, creating it for its owner alone if it is missing.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        create_private_dir(path)
+            .and_then(|()| fs::canonicalize(path))
+            .map(|path| Self(path.into()))
+            .map_err(at(path))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.0.join("config.toml")
+    }
+
+    pub fn token_file(&self) -> PathBuf {
+        self.0.join("server.token")
+    }
+
+    pub fn store_file(&self) -> PathBuf {
+        self.0.join("store.db")
+    }
+
+    /// Where an engine that was started on demand writes its log.
+    pub fn engine_log_file(&self) -> PathBuf {
+        self.0.join("engine.log")
+    }
+
+    /// Where running gateways announce themselves.
+    pub fn instances_dir(&self) -> PathBuf {
+        self.0.join("server/instances")
+    }
+
+    /// The folder of one session's files. `id` must be one that the engine made.
+    pub fn session_dir(&self, id: &str) -> PathBuf {
+        self.0.join("sessions").join(id)
+    }
+}
+
+/// Replaces the file at `path`, so that a reader or a crash finds either the old contents or the new.
+///
+/// The file, and any folder that has to be made for it, is for its owner alone.
+pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let write = || {
+        let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+        create_private_dir(folder)?;
+        let mut staged = NamedTempFile::new_in(folder)?;
+        staged.write_all(contents)?;
+        staged.as_file().sync_all()?;
+        staged.persist(path)?;
+        Ok(())
+    };
+    write().map_err(at(path))
+}
+
+fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Names the path in an error, which the operating system's message does not.
+pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn mode(path: &Path) -> u32 {
+        fs::metadata(path).unwrap().permissions().mode() & 0o777
+    }
+
+    #[test]
+    fn a_new_home_and_its_files_are_private() {
+        let scratch = tempfile::tempdir().unwrap();
+        let home = Home::open(&scratch.path().join("nested/home")).unwrap();
+        let file = home.instances_dir().join("one.json");
+        write_atomically(&file, b"old").unwrap();
+        write_atomically(&file, b"new").unwrap();
+
+        assert_eq!((mode(home.path()), mode(&file)), (0o700, 0o600));
+        assert_eq!(fs::read(&file).unwrap(), b"new");
+        assert_eq!(fs::read_dir(home.instances_dir()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_home_that_is_a_file_is_named_in_the_error() {
+        let file = NamedTempFile::new().unwrap();
+        let error = Home::open(file.path()).unwrap_err();
+        assert!(error.to_string().starts_with(file.path().to_str().unwrap()), "{error}");
+    }
+}
