@@ -15,6 +15,8 @@ use crate::Error;
 const MAX_BODY_BYTES: usize = 64 << 20;
 /// How long an error response may take over its text. Its status has already said what matters.
 const EXCERPT_PATIENCE: Duration = Duration::from_secs(5);
+/// A chunk that took longer than this to come is taken to be alone.
+const BURST_GAP: Duration = Duration::from_micros(250);
 
 type Chunks = Pin<Box<dyn Stream<Item = reqwest::Result<Bytes>> + Send + Sync>>;
 /// A chunk, or `None` at the end of the body.
@@ -25,6 +27,8 @@ pub(crate) struct Body {
     received: usize,
     idle_timeout: Duration,
     waiting_since: Option<Instant>,
+    /// The last chunk came with next to no wait, so more are probably right behind it.
+    in_burst: bool,
     /// Never due after the real deadline. It is moved only when it fires early, not for each chunk.
     timer: Pin<Box<Sleep>>,
 }
@@ -33,7 +37,7 @@ impl Body {
     pub(super) fn new(response: reqwest::Response, idle_timeout: Duration) -> Self {
         let chunks: Chunks = Box::pin(response.bytes_stream());
         let timer = Box::pin(sleep(idle_timeout));
-        Self { chunks: chunks.fuse(), received: 0, idle_timeout, waiting_since: None, timer }
+        Self { chunks: chunks.fuse(), received: 0, idle_timeout, waiting_since: None, in_burst: false, timer }
     }
 
     /// Waits for the next chunk, for at most the idle timeout.
@@ -47,13 +51,14 @@ impl Body {
 
     /// The next chunk, if it has already reached this machine.
     ///
-    /// The connection's task hands over one chunk at a time however many it holds, so it has to be
-    /// given a turn before its silence means anything.
+    /// The connection's task hands over one chunk at a time however many it holds, so in a burst it
+    /// is given a turn first. Not otherwise: a turn wakes a second worker thread, for every paced token.
     pub(crate) async fn next_if_arrived(&mut self) -> Option<Read> {
         let mut turn = pin!(tokio::task::yield_now());
         poll_fn(|cx| match self.poll_chunk(cx) {
             Poll::Ready(read) => Poll::Ready(Some(read)),
-            Poll::Pending => turn.as_mut().poll(cx).map(|()| None),
+            Poll::Pending if self.in_burst => turn.as_mut().poll(cx).map(|()| None),
+            Poll::Pending => Poll::Ready(None),
         })
         .await
     }
@@ -88,7 +93,7 @@ impl Body {
         let chunk = ready!(self.chunks.poll_next_unpin(cx))
             .transpose()
             .map_err(|error| Error::connection(format!("the reply was cut off: {}", root_cause(error))))?;
-        self.waiting_since = None;
+        self.in_burst = self.waiting_since.take().is_none_or(|since| since.elapsed() < BURST_GAP);
         self.received += chunk.as_ref().map_or(0, Bytes::len);
         if self.received > MAX_BODY_BYTES {
             let message = format!("the reply is larger than {} MiB", MAX_BODY_BYTES >> 20);
