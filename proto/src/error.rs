@@ -62,7 +62,8 @@ impl From<ApiError> for Status {
 
 impl From<Status> for ApiError {
     fn from(status: Status) -> Self {
-        let stated = status.get_details_error_info().and_then(|info| ErrorReason::from_str_name(&info.reason));
+        let stated =
+            status.get_details_error_info().and_then(|info| ErrorReason::from_str_name(&info.reason));
         // A status without a reason was made by the transport, not by the engine.
         let reason = stated.unwrap_or(match status.code() {
             Code::Unavailable | Code::Unknown | Code::Cancelled | Code::DeadlineExceeded => {

@@ -1,1 +1,85 @@
-//! The session log and what is derived from it, in SQL.
+//! The session log and what is derived from it, in SQL that SQLite and PostgreSQL both take.
+//!
+//! Every write goes through one [`Writer`], which puts all that is waiting into one synced transaction.
+//! Reads use connections of their own. A stored record that does not decode is reported, never fatal.
+
+mod catalogue;
+mod database;
+mod items;
+mod log;
+mod schema;
+mod tokens;
+mod workspaces;
+mod writer;
+
+use std::path::Path;
+
+use sqlx::{AnyPool, Row, any::AnyRow};
+use tokio::sync::mpsc;
+
+pub use crate::{
+    catalogue::{Listed, SessionFilter},
+    items::{Direction, ItemPage, ItemSelection},
+    log::{Commit, Head},
+    schema::FORMAT_VERSION,
+    tokens::StoredToken,
+    writer::Writer,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the store has format version {found}, and this Myelin knows only up to {FORMAT_VERSION}; \
+         upgrade Myelin to open it"
+    )]
+    TooNew { found: i64 },
+    #[error("the session was changed by another writer")]
+    Conflict,
+    #[error("the store is closed")]
+    Closed,
+    #[error("{0}")]
+    Sql(#[from] sqlx::Error),
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone)]
+pub struct Store {
+    readers: AnyPool,
+    writes: mpsc::Sender<writer::Request>,
+}
+
+impl Store {
+    /// Opens or creates the store and brings it to the current format. Nothing is written afterwards
+    /// unless the caller runs the writer.
+    pub async fn open(file: &Path) -> Result<(Self, Writer)> {
+        let mut connection = database::connect_writer(file).await?;
+        schema::migrate(&mut connection).await?;
+        let (writes, writer) = Writer::new(connection);
+        Ok((Self { readers: database::readers(file)?, writes }, writer))
+    }
+
+    /// Writes a consistent copy to a file that does not exist or is empty.
+    pub async fn copy_to(&self, file: &str) -> Result<()> {
+        sqlx::query("VACUUM INTO $1").bind(file).execute(&self.readers).await?;
+        Ok(())
+    }
+
+    /// Waits for reads in flight.
+    pub async fn close(&self) {
+        self.readers.close().await;
+    }
+}
+
+/// `None` if the record is damaged.
+fn decode<M: prost::Message + Default>(row: &AnyRow, column: usize) -> Option<M> {
+    M::decode(row.try_get::<&[u8], _>(column).ok().filter(|bytes| !bytes.is_empty())?).ok()
+}
+
+/// SQL has no unsigned numbers.
+fn signed(number: u64) -> i64 {
+    i64::try_from(number).unwrap_or(i64::MAX)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,63 @@
+-- Flags and times are integers, and each `body` is a protobuf message of myelin.v1.
+
+CREATE TABLE workspaces (
+    id TEXT PRIMARY KEY,
+    root TEXT NOT NULL,
+    name TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    last_opened_at BIGINT NOT NULL
+);
+
+-- Body: LogEntry. `position` and `last_seq` are those of its last event. The three tables after this one
+-- are derived from it.
+CREATE TABLE log (
+    session_id TEXT NOT NULL,
+    position BIGINT NOT NULL,
+    last_seq BIGINT NOT NULL,
+    body BYTEA NOT NULL,
+    PRIMARY KEY (session_id, position)
+);
+
+-- Body: Session. `touched_at` is the last time that an engine was known to be running its work.
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    workspace_id TEXT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    archived BIGINT NOT NULL,
+    busy BIGINT NOT NULL,
+    has_prompt BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    last_seq BIGINT NOT NULL,
+    touched_at BIGINT NOT NULL,
+    body BYTEA NOT NULL
+);
+CREATE INDEX sessions_by_time ON sessions (updated_at, id);
+CREATE INDEX sessions_by_workspace ON sessions (workspace_id, updated_at, id);
+CREATE INDEX busy_sessions ON sessions (id) WHERE busy = 1;
+
+-- Body: SessionState.
+CREATE TABLE checkpoints (
+    session_id TEXT PRIMARY KEY,
+    body BYTEA NOT NULL
+);
+
+-- Body: Item. `id` is set on prompts, interactions and tasks.
+CREATE TABLE items (
+    session_id TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    turn BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    kind BIGINT NOT NULL,
+    id TEXT,
+    body BYTEA NOT NULL,
+    PRIMARY KEY (session_id, agent_id, turn, position, kind)
+);
+CREATE INDEX items_by_id ON items (session_id, id) WHERE id IS NOT NULL;
+
+-- `hash` is the SHA-256 of the secret, and `role` a myelin.v1.Role.
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    role BIGINT NOT NULL,
+    hash BYTEA NOT NULL,
+    created_at BIGINT NOT NULL
+);

@@ -1,0 +1,152 @@
+//! A session's log: appending to it, and reading it back.
+
+use futures_util::{Stream, TryStreamExt};
+use myelin_proto::{Event, Item, LogEntry, Session, SessionState};
+use prost::Message;
+use sqlx::{AnyConnection, Row};
+
+use crate::{Error, Result, Store, catalogue, decode, items, signed, writer::Write};
+
+/// What one session adds to the store at once: all of it, or none.
+pub struct Commit<'a> {
+    /// The position that the session was last stored at, or 0 for a new one.
+    pub after: u64,
+    /// The state that the events lead to.
+    pub state: &'a SessionState,
+    pub events: &'a [&'a Event],
+    pub items: &'a [Item],
+    /// Store the state too, so that loading can start from it.
+    pub checkpoint: bool,
+    pub at_ms: i64,
+}
+
+/// Where a session's log ends.
+pub struct Head {
+    pub position: u64,
+    pub last_seq: u64,
+    /// The time of the last commit, an empty one too.
+    pub touched_at_ms: i64,
+    /// Absent if it is damaged.
+    pub checkpoint: Option<SessionState>,
+}
+
+/// A commit, encoded by its caller so that the one writer only writes.
+pub(crate) struct Rows {
+    pub(crate) session: Session,
+    pub(crate) after: u64,
+    pub(crate) position: u64,
+    pub(crate) at_ms: i64,
+    entry: Vec<u8>,
+    checkpoint: Option<Vec<u8>>,
+    items: Vec<items::ItemRow>,
+}
+
+impl Store {
+    /// Returns once the commit is synced. Fails with [`Error::Conflict`] if `after` is out of date.
+    pub async fn commit(&self, commit: Commit<'_>) -> Result<()> {
+        // The bytes of a `LogEntry`, without copying the events into one.
+        let mut entry = Vec::new();
+        for event in commit.events {
+            prost::encoding::message::encode(1, *event, &mut entry);
+        }
+        let rows = Rows {
+            session: commit.state.session.clone().unwrap_or_default(),
+            after: commit.after,
+            position: commit.state.position,
+            at_ms: commit.at_ms,
+            entry,
+            checkpoint: commit.checkpoint.then(|| commit.state.encode_to_vec()),
+            items: commit.items.iter().filter_map(items::ItemRow::of).collect(),
+        };
+        self.write(Write::Session(Box::new(rows))).await
+    }
+
+    pub async fn head(&self, session_id: &str) -> Result<Option<Head>> {
+        let query = "SELECT s.position, s.last_seq, s.touched_at, c.body
+             FROM sessions s LEFT JOIN checkpoints c ON c.session_id = s.id WHERE s.id = $1";
+        let Some(row) = sqlx::query(query).bind(session_id).fetch_optional(&self.readers).await? else {
+            return Ok(None);
+        };
+        Ok(Some(Head {
+            position: row.try_get::<i64, _>(0)?.unsigned_abs(),
+            last_seq: row.try_get::<i64, _>(1)?.unsigned_abs(),
+            touched_at_ms: row.try_get(2)?,
+            checkpoint: decode(&row, 3).filter(|state: &SessionState| state.session.is_some()),
+        }))
+    }
+
+    /// The entries after a position, oldest first. A damaged one is `None`.
+    pub fn entries(
+        &self,
+        session_id: &str,
+        after: u64,
+    ) -> impl Stream<Item = Result<Option<LogEntry>>> + Unpin {
+        sqlx::query("SELECT body FROM log WHERE session_id = $1 AND position > $2 ORDER BY position")
+            .bind(session_id.to_owned())
+            .bind(signed(after))
+            .fetch(&self.readers)
+            .map_ok(|row| decode(&row, 0).filter(|entry: &LogEntry| !entry.events.is_empty()))
+            .err_into()
+    }
+
+    /// The events with a span that hold the numbers after `after_seq`, up to `last_seq`. `None` if any of
+    /// them is damaged, or if they are more than `max_bytes`.
+    pub async fn numbered_events(
+        &self,
+        session_id: &str,
+        after_seq: u64,
+        last_seq: u64,
+        max_bytes: usize,
+    ) -> Result<Option<Vec<Event>>> {
+        let mut rows = sqlx::query("SELECT body FROM log WHERE session_id = $1 ORDER BY position DESC")
+            .bind(session_id)
+            .fetch(&self.readers);
+        let (mut events, mut bytes) = (Vec::new(), 0);
+        // Walking back from the end costs what was missed, however long the log is.
+        let mut wanted = last_seq;
+        while wanted > after_seq {
+            let Some(row) = rows.try_next().await? else { return Ok(None) };
+            let entry: LogEntry = decode(&row, 0).unwrap_or_default();
+            for event in entry.events.into_iter().rev().filter(|event| event.span > 0) {
+                if event.seq > wanted || wanted <= after_seq {
+                    continue;
+                }
+                bytes += event.encoded_len();
+                if event.seq < wanted || bytes > max_bytes {
+                    return Ok(None);
+                }
+                wanted = wanted.saturating_sub(event.span.into());
+                events.push(event);
+            }
+        }
+        events.reverse();
+        Ok(Some(events))
+    }
+}
+
+pub(crate) async fn write(connection: &mut AnyConnection, rows: &Rows) -> Result<()> {
+    let session_id = rows.session.id.as_str();
+    if !catalogue::write(connection, rows).await? {
+        return Err(Error::Conflict);
+    }
+    if !rows.entry.is_empty() {
+        sqlx::query("INSERT INTO log (session_id, position, last_seq, body) VALUES ($1, $2, $3, $4)")
+            .bind(session_id)
+            .bind(signed(rows.position))
+            .bind(signed(rows.session.last_seq))
+            .bind(rows.entry.as_slice())
+            .execute(&mut *connection)
+            .await?;
+    }
+    if let Some(checkpoint) = &rows.checkpoint {
+        sqlx::query(
+            "INSERT INTO checkpoints (session_id, body) VALUES ($1, $2)
+             ON CONFLICT (session_id) DO UPDATE SET body = excluded.body",
+        )
+        .bind(session_id)
+        .bind(checkpoint.as_slice())
+        .execute(&mut *connection)
+        .await?;
+    }
+    items::write(connection, session_id, &rows.items).await
+}

@@ -1,0 +1,89 @@
+//! Group commit: one connection writes for everyone, and one sync serves all who were waiting.
+
+use myelin_proto::Workspace;
+use sqlx::{AnyConnection, Connection};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{Error, Result, Store, StoredToken, items, log, tokens, workspaces};
+
+/// Writes that can wait at once, and so the size of the largest group.
+const QUEUE: usize = 1024;
+
+pub(crate) enum Write {
+    Session(Box<log::Rows>),
+    Items { session_id: String, rows: Vec<items::ItemRow> },
+    Workspace(Workspace),
+    PutToken(StoredToken),
+    DeleteToken { name: String },
+}
+
+pub(crate) struct Request {
+    write: Write,
+    done: oneshot::Sender<Result<()>>,
+}
+
+pub struct Writer {
+    connection: AnyConnection,
+    requests: mpsc::Receiver<Request>,
+}
+
+impl Store {
+    pub(crate) async fn write(&self, write: Write) -> Result<()> {
+        let (done, outcome) = oneshot::channel();
+        self.writes.send(Request { write, done }).await.map_err(|_| Error::Closed)?;
+        outcome.await.map_err(|_| Error::Closed)?
+    }
+}
+
+impl Writer {
+    pub(crate) fn new(connection: AnyConnection) -> (mpsc::Sender<Request>, Self) {
+        let (sender, requests) = mpsc::channel(QUEUE);
+        (sender, Self { connection, requests })
+    }
+
+    /// Commits writes until every [`Store`] is gone.
+    pub async fn run(mut self) {
+        let mut group = Vec::new();
+        while self.requests.recv_many(&mut group, QUEUE).await > 0 {
+            // One write's failure must not be the others', so a failed group is tried again singly.
+            let all_written = group.len() > 1 && self.transact(&group).await.is_ok();
+            for request in group.drain(..) {
+                let outcome =
+                    if all_written { Ok(()) } else { self.transact(std::slice::from_ref(&request)).await };
+                let _ = request.done.send(outcome);
+            }
+        }
+        if let Err(error) = self.connection.close().await {
+            tracing::warn!(%error, "the store did not close cleanly");
+        }
+    }
+
+    /// sqlx's own transactions lose count when SQLite rolls back by itself, as it may on a full disk.
+    async fn transact(&mut self, group: &[Request]) -> Result<()> {
+        let connection = &mut self.connection;
+        let outcome = async {
+            sqlx::query("BEGIN").execute(&mut *connection).await?;
+            for request in group {
+                apply(connection, &request.write).await?;
+            }
+            sqlx::query("COMMIT").execute(&mut *connection).await?;
+            Ok(())
+        }
+        .await;
+        if outcome.is_err() {
+            // This fails only if there is nothing left to roll back.
+            let _ = sqlx::query("ROLLBACK").execute(connection).await;
+        }
+        outcome
+    }
+}
+
+async fn apply(connection: &mut AnyConnection, write: &Write) -> Result<()> {
+    match write {
+        Write::Session(rows) => log::write(connection, rows).await,
+        Write::Items { session_id, rows } => items::write(connection, session_id, rows).await,
+        Write::Workspace(workspace) => workspaces::write(connection, workspace).await,
+        Write::PutToken(token) => tokens::write(connection, token).await,
+        Write::DeleteToken { name } => tokens::delete(connection, name).await,
+    }
+}

@@ -1,0 +1,128 @@
+//! The frames of the running step: streamed text, and tool calls from their first byte to their result.
+
+use myelin_proto::{
+    Frame, Reply, ReplyRecorded, Step, TextBlock, TextDelta, ToolCall, ToolCallState, ToolFinished,
+    ToolInputDelta, ToolStarted, change, frame,
+};
+
+use crate::agent::AgentFold;
+
+fn put(step: &Step, frame: Frame) -> change::Kind {
+    change::Kind::Frame(change::FramePut { turn: step.turn, step: step.number, frame: Some(frame) })
+}
+
+fn call_in<'a>(step: &'a mut Step, id: &str) -> Option<&'a mut ToolCall> {
+    step.frames.iter_mut().rev().find_map(|frame| match &mut frame.kind {
+        Some(frame::Kind::ToolCall(call)) if call.id == id => Some(call),
+        _ => None,
+    })
+}
+
+fn open_block(step: &mut Step, kind: i32) -> Option<&mut TextBlock> {
+    match &mut step.frames.last_mut()?.kind {
+        Some(frame::Kind::Text(block)) if block.kind == kind => Some(block),
+        _ => None,
+    }
+}
+
+impl AgentFold<'_> {
+    pub(crate) fn append_text(&mut self, delta: &TextDelta) -> Option<()> {
+        let step = self.running_step()?;
+        if open_block(step, delta.kind).is_none() {
+            let number = step.text_blocks().next_back().map_or(0, |block| block.number) + 1;
+            let frame = Frame::from(TextBlock { number, kind: delta.kind, ..TextBlock::default() });
+            step.frames.push(frame.clone());
+            let opened = put(step, frame);
+            self.changed(opened);
+        }
+        let step = self.running_step()?;
+        let (turn, number) = (step.turn, step.number);
+        let block = open_block(step, delta.kind)?;
+        let append = change::TextAppend {
+            turn,
+            step: number,
+            block: block.number,
+            kind: block.kind,
+            offset: block.utf16_length,
+            text: delta.text.clone(),
+        };
+        block.text.push_str(&delta.text);
+        block.utf16_length += delta.text.encode_utf16().count() as u64;
+        self.changed(change::Kind::Append(append));
+        Some(())
+    }
+
+    pub(crate) fn append_tool_input(&mut self, delta: &ToolInputDelta) -> Option<()> {
+        let step = self.running_step()?;
+        if let Some(call) = call_in(step, &delta.tool_call_id) {
+            call.input_text.push_str(&delta.text);
+            if (call.input_text.len() as u64) < 2 * call.input_sent {
+                return Some(());
+            }
+        } else {
+            step.frames.push(Frame::from(ToolCall {
+                id: delta.tool_call_id.clone(),
+                name: delta.tool_name.clone(),
+                state: ToolCallState::Streaming.into(),
+                input_text: delta.text.clone(),
+                ..ToolCall::default()
+            }));
+        }
+        self.change_call(&delta.tool_call_id, |call| call.input_sent = call.input_text.len() as u64)
+    }
+
+    pub(crate) fn record_reply(&mut self, recorded: &ReplyRecorded) -> Option<()> {
+        let step = self.running_step()?;
+        step.frames.clone_from(&recorded.frames);
+        step.reply.clone_from(&recorded.reply);
+        let puts: Vec<change::Kind> = recorded.frames.iter().map(|frame| put(step, frame.clone())).collect();
+        let header = Step {
+            turn: step.turn,
+            number: step.number,
+            started_at_ms: step.started_at_ms,
+            reply: step.reply.clone(),
+            ..Step::default()
+        };
+        for kind in puts {
+            self.changed(kind);
+        }
+        if let Some(reply) = &recorded.reply {
+            self.changed(change::Kind::Step(header));
+            self.count_usage(reply);
+        }
+        Some(())
+    }
+
+    fn count_usage(&mut self, reply: &Reply) {
+        let Some(usage) = reply.usage else { return };
+        let agent = self.agent();
+        *agent.total_usage.get_or_insert_default() += usage;
+        *agent.turn_usage.get_or_insert_default() += usage;
+        *agent.usage_by_model.entry(reply.model.clone()).or_default() += usage;
+        agent.context_tokens = usage.total_input().saturating_add(usage.output);
+    }
+
+    pub(crate) fn start_tool(&mut self, started: &ToolStarted) -> Option<()> {
+        self.change_call(&started.tool_call_id, |call| call.set_state(ToolCallState::Running))
+    }
+
+    pub(crate) fn finish_tool(&mut self, finished: &ToolFinished) -> Option<()> {
+        let at_ms = self.event.at_ms;
+        self.change_call(&finished.tool_call_id, |call| {
+            call.set_state(if finished.is_error { ToolCallState::Failed } else { ToolCallState::Done });
+            call.output.clone_from(&finished.output);
+            call.progress = None;
+            call.ended_at_ms = Some(at_ms);
+        })
+    }
+
+    pub(crate) fn change_call(&mut self, id: &str, change: impl FnOnce(&mut ToolCall)) -> Option<()> {
+        let step = self.running_step()?;
+        let call = call_in(step, id)?;
+        change(call);
+        let frame = Frame::from(call.clone());
+        let changed = put(step, frame);
+        self.changed(changed);
+        Some(())
+    }
+}

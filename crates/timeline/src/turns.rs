@@ -1,0 +1,116 @@
+//! Turns and steps: their starts and ends.
+
+use myelin_proto::{
+    CancelReason, Marker, Phase, PromptState, Step, StepEnded, StepStarted, Turn, TurnEnded, TurnResumed,
+    TurnStarted, TurnState, Usage, change, item, marker, phase, step_end, turn_ended::Cause,
+};
+
+use crate::agent::AgentFold;
+
+impl AgentFold<'_> {
+    pub(crate) fn running_step(&mut self) -> Option<&mut Step> {
+        self.timeline.turns.last_mut()?.steps.last_mut().filter(|step| step.end.is_none())
+    }
+
+    pub(crate) fn start_turn(&mut self, started: &TurnStarted) {
+        let turn = Turn {
+            number: started.turn,
+            state: TurnState::Running.into(),
+            origin: started.origin,
+            prompt_id: started.prompt_id.clone(),
+            input: started.input.clone(),
+            started_at_ms: self.event.at_ms,
+            ..Turn::default()
+        };
+        self.changed(change::Kind::Turn(turn.clone()));
+        self.timeline.turns = vec![turn];
+        self.timeline.turn_count = started.turn + 1;
+        self.timeline.crashes = 0;
+        self.agent().turn_usage = Some(Usage::default());
+        if let Some(prompt) = self.timeline.prompts.iter_mut().find(|prompt| prompt.id == started.prompt_id) {
+            prompt.set_state(PromptState::Running);
+            prompt.turn = Some(started.turn);
+            let prompt = prompt.clone();
+            self.changed(change::Kind::Prompt(prompt));
+        }
+    }
+
+    pub(crate) fn resume_turn(&mut self, resumed: &TurnResumed) {
+        if resumed.work_lost {
+            self.timeline.crashes += 1;
+            self.timeline.crashed_in_step = self.running_step().is_some();
+        }
+    }
+
+    pub(crate) fn end_turn(&mut self, ended: &TurnEnded) -> Option<()> {
+        let mut turn = self.timeline.turns.pop()?;
+        turn.set_state(ended.state());
+        turn.ended_at_ms = Some(self.event.at_ms);
+        turn.usage = self.agent().turn_usage;
+        let (prompt_state, note) = match &ended.cause {
+            None => (PromptState::Completed, None),
+            Some(Cause::Failure(failure)) => {
+                turn.failure = Some(failure.clone());
+                (PromptState::Failed, Some(marker::Kind::Notice(failure.clone())))
+            }
+            Some(Cause::Cancelled(reason)) => {
+                self.timeline.queue_held = *reason == i32::from(CancelReason::Abandoned);
+                (PromptState::Aborted, Some(marker::Kind::Interruption(*reason)))
+            }
+        };
+        let end = phase::Ended { state: turn.state, duration_ms: ended.duration_ms };
+        let step = turn.steps.last().map_or(0, |step| step.number);
+        let since_ms = self.event.at_ms;
+        self.agent().phase =
+            Some(Phase { turn: turn.number, step, since_ms, kind: Some(phase::Kind::Ended(end)) });
+
+        let steps = std::mem::take(&mut turn.steps);
+        self.changed(change::Kind::Turn(turn.clone()));
+        self.settle(turn.number, self.event.position, item::Kind::FinishedTurn(Turn { steps, ..turn }));
+        if let Some(note) = note {
+            self.mark(ended.turn, note);
+        }
+        self.finish_prompt(&ended.prompt_id, prompt_state)
+    }
+
+    fn mark(&mut self, after_turn: u32, kind: marker::Kind) {
+        let count = match kind {
+            marker::Kind::Interruption(_) => &mut self.timeline.interruption_count,
+            marker::Kind::Notice(_) => &mut self.timeline.notice_count,
+        };
+        *count += 1;
+        let (position, at_ms) = (self.event.position, self.event.at_ms);
+        let marker = Marker { number: *count, after_turn, position, at_ms, kind: Some(kind) };
+        self.changed(change::Kind::Marker(marker.clone()));
+        self.settle(after_turn, position, item::Kind::Marker(marker));
+    }
+
+    pub(crate) fn start_step(&mut self, started: &StepStarted) -> Option<()> {
+        let step = Step {
+            turn: started.turn,
+            number: started.step,
+            started_at_ms: self.event.at_ms,
+            ..Step::default()
+        };
+        self.timeline.turns.last_mut()?.steps.push(step.clone());
+        self.changed(change::Kind::Step(step));
+        Some(())
+    }
+
+    pub(crate) fn end_step(&mut self, ended: &StepEnded) -> Option<()> {
+        let at_ms = self.event.at_ms;
+        let step = self.running_step()?;
+        step.end.clone_from(&ended.end);
+        step.ended_at_ms = Some(at_ms);
+        let completed = matches!(step.end_kind(), Some(step_end::Kind::Completed(_)));
+        let frames = std::mem::take(&mut step.frames);
+        let header = step.clone();
+        step.frames = frames;
+        self.changed(change::Kind::Step(header));
+        // A run of crashes ends with the first step that gets through without one.
+        if !std::mem::take(&mut self.timeline.crashed_in_step) && completed {
+            self.timeline.crashes = 0;
+        }
+        Some(())
+    }
+}
