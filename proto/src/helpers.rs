@@ -192,3 +192,10 @@ impl AddAssign for Usage {
         self.cache_write = self.cache_write.saturating_add(more.cache_write);
     }
 }
+
+impl Failure {
+    /// One that trying again would not mend.
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind: kind.into(), message: message.into(), http_status: None, transient: false }
+    }
+}

@@ -1,1 +1,82 @@
-//! Sessions, the agent loop, permissions and recovery.
+//! The engine: sessions, the agent loop, permissions and recovery, served over gRPC.
+
+mod access;
+mod agent;
+mod config;
+mod context;
+mod engine;
+mod gauge;
+mod grpc;
+mod limits;
+mod notices;
+mod sessions;
+mod toolbox;
+mod work;
+mod workspaces;
+
+use std::{io, net::SocketAddr, path::PathBuf};
+
+use myelin_proto::{ApiError, ErrorReason};
+use myelin_service::Home;
+
+pub use crate::{config::ConfigError, engine::run};
+
+pub struct Options {
+    pub home: Home,
+    /// Serve gRPC here as well as on the home's socket.
+    pub listen: Option<SocketAddr>,
+    /// Stop once nobody is watching and no work runs.
+    pub on_demand: bool,
+    /// The `myelin` binary, which starts commands inside the sandbox.
+    pub launcher: PathBuf,
+    /// Files outside the home that tools must not read.
+    pub hidden: Vec<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("another engine is running in this home")]
+    AlreadyRunning,
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("cannot open {}: {error}", path.display())]
+    Store { path: PathBuf, error: myelin_store::Error },
+    #[error("cannot listen on {address}: {error}")]
+    Listen { address: SocketAddr, error: io::Error },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    /// Starting again would fail in the same way.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, Self::Config(_) | Self::Store { error: myelin_store::Error::TooNew { .. }, .. })
+    }
+}
+
+/// Reads the home's `config.toml` as the engine would. Blocks.
+pub fn check_config(home: &Home) -> Result<(), Error> {
+    Ok(config::check(home)?)
+}
+
+fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+fn new_prompt_id() -> String {
+    format!("msg_{}", ulid::Ulid::generate())
+}
+
+fn storage_failed(error: myelin_store::Error) -> ApiError {
+    ApiError::new(ErrorReason::StorageFailed, format!("the store failed: {error}"))
+}
+
+/// Runs blocking work off the runtime, and passes on its panic.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

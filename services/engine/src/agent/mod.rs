@@ -1,0 +1,224 @@
+//! A session's decisions, in synchronous code: what to record, and what work to start.
+//!
+//! [`Core`] keeps nothing that matters outside its timeline. What to do next is always read off the
+//! folded state, so taking up a session after a crash is only closing what was cut short.
+
+mod calls;
+mod interactions;
+mod prompts;
+mod recovery;
+mod reply;
+mod session;
+mod subagents;
+mod turns;
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use myelin_proto::{AgentTimeline, Item, ToolProgress, Update, event::Kind};
+use myelin_timeline::Timeline;
+use myelin_tools::{LocalCall, Outcome};
+
+pub(crate) use self::{
+    prompts::Submission,
+    reply::{ModelFailure, ModelReply, PlannedCall},
+    session::SessionPatch,
+};
+use crate::config::{Config, Variables};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct JobId(u64);
+
+/// Work for the session's actor to start or stop.
+pub(crate) enum Action {
+    /// Need not wait for the commit: nothing that it reports is seen before that.
+    CallModel {
+        job: JobId,
+        agent_id: String,
+    },
+    /// Must wait for the commit, so that a crash can never hide that the tool ran.
+    RunTool {
+        job: JobId,
+        agent_id: String,
+        call: LocalCall,
+        approved: bool,
+    },
+    Sleep {
+        job: JobId,
+        delay: Duration,
+    },
+    Cancel(JobId),
+}
+
+/// What a job tells its session.
+pub(crate) enum Report {
+    Text { kind: myelin_proto::TextKind, text: String },
+    ToolInput { id: String, name: String, text: String },
+    Replied(Box<ModelReply>),
+    ModelFailed(ModelFailure),
+    ToolProgress(ToolProgress),
+    ToolFinished(Outcome),
+    Slept,
+}
+
+struct Job {
+    agent_id: String,
+    kind: JobKind,
+}
+
+enum JobKind {
+    Model,
+    Backoff,
+    Tool { call_id: String },
+}
+
+/// All that a round of inputs led to.
+pub(crate) struct Round {
+    pub(crate) updates: Vec<Update>,
+    pub(crate) items: Vec<Item>,
+    pub(crate) actions: Vec<Action>,
+}
+
+pub(crate) struct Core {
+    timeline: Timeline,
+    config: Arc<Config>,
+    now_ms: i64,
+    /// The environment of the client whose prompts say `needs_client`.
+    client: Option<Arc<Variables>>,
+    /// The engine is draining: what runs may finish, and nothing new starts.
+    paused: bool,
+    jobs: HashMap<JobId, Job>,
+    /// A delta that is not numbered yet, so that its successor can still join it.
+    held: Option<(String, Kind)>,
+    /// Something happened that may let an agent move on.
+    stirred: bool,
+    updates: Vec<Update>,
+    actions: Vec<Action>,
+}
+
+impl Core {
+    pub(crate) fn new(timeline: Timeline, config: Arc<Config>, now_ms: i64) -> Self {
+        Self {
+            timeline,
+            config,
+            now_ms,
+            client: None,
+            paused: false,
+            jobs: HashMap::new(),
+            held: None,
+            stirred: false,
+            updates: Vec::new(),
+            actions: Vec::new(),
+        }
+    }
+
+    /// Goes back to a stored timeline, forgetting every job and all that was not committed.
+    pub(crate) fn reset(&mut self, timeline: Timeline) {
+        let fresh = Self::new(timeline, self.config.clone(), self.now_ms);
+        *self = Self { client: self.client.take(), paused: self.paused, ..fresh };
+    }
+
+    pub(crate) fn timeline(&self) -> &Timeline {
+        &self.timeline
+    }
+
+    pub(crate) fn has_jobs(&self) -> bool {
+        !self.jobs.is_empty()
+    }
+
+    pub(crate) fn begin_round(&mut self, config: Arc<Config>, now_ms: i64) {
+        self.config = config;
+        self.now_ms = now_ms;
+    }
+
+    /// Moves every agent as far as it can go, and hands over the outcome.
+    pub(crate) fn end_round(&mut self) -> Round {
+        self.release_delta();
+        if self.stirred {
+            self.advance();
+            self.updates.extend(self.timeline.record_activity(self.now_ms));
+            self.forget_unneeded_client();
+        }
+        Round {
+            updates: std::mem::take(&mut self.updates),
+            items: self.timeline.take_settled(),
+            actions: std::mem::take(&mut self.actions),
+        }
+    }
+
+    pub(crate) fn pause(&mut self) {
+        self.paused = true;
+        self.cancel_jobs(|job| matches!(job.kind, JobKind::Backoff));
+    }
+
+    /// A report from a job that was cancelled changes nothing.
+    pub(crate) fn report(&mut self, id: JobId, report: Report) {
+        let Some(job) = self.jobs.get(&id) else { return };
+        let agent_id = job.agent_id.clone();
+        let call_id = match &job.kind {
+            JobKind::Tool { call_id } => call_id.clone(),
+            JobKind::Model | JobKind::Backoff => String::new(),
+        };
+        if !matches!(report, Report::Text { .. } | Report::ToolInput { .. } | Report::ToolProgress(_)) {
+            self.jobs.remove(&id);
+            self.stirred = true;
+            self.release_delta();
+        }
+        match report {
+            Report::Text { kind, text } => self.stream_text(agent_id, kind, text),
+            Report::ToolInput { id, name, text } => self.stream_tool_input(agent_id, id, name, text),
+            Report::Replied(reply) => self.accept_reply(&agent_id, *reply),
+            Report::ModelFailed(failure) => self.handle_model_failure(&agent_id, failure),
+            Report::ToolProgress(progress) => self.show_progress(&agent_id, call_id, progress),
+            Report::ToolFinished(Outcome { output, is_error }) => {
+                self.finish_call(&agent_id, &call_id, if is_error { Err(output) } else { Ok(output) });
+            }
+            Report::Slept => {}
+        }
+    }
+
+    fn record(&mut self, agent_id: &str, kind: Kind) {
+        self.release_delta();
+        self.stirred |= !kind.is_volatile();
+        self.updates.push(self.timeline.record(agent_id, self.now_ms, kind));
+    }
+
+    fn release_delta(&mut self) {
+        if let Some((agent_id, kind)) = self.held.take() {
+            self.record(&agent_id, kind);
+        }
+    }
+
+    fn agent(&self, id: &str) -> Option<&AgentTimeline> {
+        self.timeline.agent(id)
+    }
+
+    fn turn_number(&self, agent_id: &str) -> u32 {
+        self.agent(agent_id).and_then(AgentTimeline::running_turn).map_or(0, |turn| turn.number)
+    }
+
+    /// Oldest first, so each comes after the agent that made it.
+    fn agent_ids(&self, wanted: impl Fn(&AgentTimeline) -> bool) -> Vec<String> {
+        let agents = self.timeline.state().agents.iter();
+        agents.filter(|agent| wanted(agent)).map(|agent| agent.id().to_owned()).collect()
+    }
+
+    fn add_job(&mut self, agent_id: &str, kind: JobKind) -> JobId {
+        // Unique in the process, so that a report from before a reset matches nothing.
+        static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+        let id = JobId(NEXT.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+        self.jobs.insert(id, Job { agent_id: agent_id.to_owned(), kind });
+        id
+    }
+
+    fn cancel_jobs(&mut self, wanted: impl Fn(&Job) -> bool) {
+        let cancelled: Vec<JobId> = self.jobs.extract_if(|_, job| wanted(job)).map(|(id, _)| id).collect();
+        // A job that has not begun yet is simply never started.
+        self.actions.retain(|action| match action {
+            Action::CallModel { job, .. } | Action::RunTool { job, .. } | Action::Sleep { job, .. } => {
+                !cancelled.contains(job)
+            }
+            Action::Cancel(_) => true,
+        });
+        self.actions.extend(cancelled.into_iter().map(Action::Cancel));
+    }
+}

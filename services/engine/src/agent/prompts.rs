@@ -1,0 +1,158 @@
+//! The prompt queue: taking prompts in, and aborting them.
+
+use std::sync::Arc;
+
+use myelin_proto::{
+    AgentTimeline, ApiError, CancelReason, ContentPart, ErrorReason, MAIN_AGENT, Origin, Prompt, PromptState,
+    PromptSubmitted, PromptWithdrawn, SessionUpdated, SettingsPatch, event::Kind,
+};
+use prost::Message;
+
+use super::{Core, session::parse_metadata};
+use crate::{config::Variables, limits};
+
+const TITLE_CHARS: usize = 200;
+const LAST_PROMPT_CHARS: usize = 1000;
+
+pub(crate) struct Submission {
+    pub(crate) agent_id: String,
+    /// The caller has checked that the session never had it.
+    pub(crate) prompt_id: String,
+    pub(crate) content: Vec<ContentPart>,
+    pub(crate) metadata_json: Option<String>,
+    pub(crate) settings: SettingsPatch,
+    pub(crate) client: Option<Variables>,
+    pub(crate) submitted_by: String,
+}
+
+fn one_line(text: &str, max_chars: usize) -> String {
+    let characters = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars()));
+    characters.skip(1).take(max_chars).collect()
+}
+
+impl Core {
+    pub(crate) fn submit(&mut self, mut submission: Submission) -> Result<Prompt, ApiError> {
+        let agent_id = &submission.agent_id;
+        let agent = self.agent(agent_id).ok_or_else(|| {
+            ApiError::new(ErrorReason::AgentNotFound, format!("the session has no agent {agent_id:?}"))
+        })?;
+        let text = ContentPart::join_text(&submission.content);
+        if text.trim().is_empty() {
+            return Err(ApiError::invalid("content", "must not be empty"));
+        }
+        let metadata = submission.metadata_json.as_deref().map(parse_metadata).transpose()?;
+        check_room(agent, text.len())?;
+
+        let current = self.settings_of(agent_id).cloned().unwrap_or_default();
+        let client = submission.client.as_ref();
+        let named = submission.settings.model.as_deref();
+        submission.settings.model = Some(self.config.choose_model(named, &current.model, client)?.to_owned());
+        let settings = self.patched(current, &submission.settings, client)?;
+
+        // Nothing is refused from here on.
+        self.set_settings(agent_id, settings);
+        if agent_id == MAIN_AGENT {
+            let title = self.timeline.session().title.is_empty().then(|| one_line(&text, TITLE_CHARS));
+            let last_prompt = Some(one_line(&text, LAST_PROMPT_CHARS));
+            self.record(
+                MAIN_AGENT,
+                Kind::SessionUpdated(SessionUpdated { title, last_prompt, ..Default::default() }),
+            );
+        }
+        let prompt = Prompt {
+            id: submission.prompt_id,
+            origin: Origin::User.into(),
+            content: submission.content,
+            submitted_by: Some(submission.submitted_by),
+            metadata_json: metadata.map(|map| serde_json::Value::Object(map).to_string()).unwrap_or_default(),
+            needs_client: submission.client.is_some(),
+            ..Prompt::default()
+        };
+        if let Some(client) = submission.client {
+            self.attach_client(client);
+        }
+        Ok(self.enqueue(agent_id, prompt))
+    }
+
+    /// Returns the prompt as it then stands: running, or queued.
+    pub(super) fn enqueue(&mut self, agent_id: &str, mut prompt: Prompt) -> Prompt {
+        let is_idle = self.agent(agent_id).is_some_and(|agent| agent.prompts.is_empty());
+        let waiting = self.agent(agent_id).map_or(0, |agent| agent.queued_prompts().count());
+        let queue_length = if is_idle { 0 } else { u32::try_from(waiting + 1).unwrap_or(u32::MAX) };
+        prompt.set_state(if is_idle { PromptState::Running } else { PromptState::Queued });
+        prompt.created_at_ms = self.now_ms;
+        self.record(agent_id, Kind::PromptSubmitted(PromptSubmitted { prompt: Some(prompt), queue_length }));
+        if is_idle {
+            self.start_turn(agent_id);
+        }
+        self.agent(agent_id).and_then(|agent| agent.prompts.last()).cloned().unwrap_or_default()
+    }
+
+    /// With no id, aborts the main agent's turn, if it is in one.
+    pub(crate) fn abort(&mut self, prompt_id: Option<&str>) -> Result<(), ApiError> {
+        let Some(id) = prompt_id else {
+            self.cancel_turn(MAIN_AGENT, CancelReason::User);
+            return Ok(());
+        };
+        let (agent_id, prompt) = self.open_prompt(id).ok_or_else(|| {
+            ApiError::new(ErrorReason::PromptNotFound, format!("no prompt {id:?} is running or queued"))
+        })?;
+        let agent_id = agent_id.to_owned();
+        if prompt.state() == PromptState::Running {
+            self.cancel_turn(&agent_id, CancelReason::User);
+        } else {
+            self.record(&agent_id, Kind::PromptWithdrawn(PromptWithdrawn { prompt_id: id.to_owned() }));
+        }
+        Ok(())
+    }
+
+    pub(super) fn abort_everything(&mut self) {
+        for agent_id in self.agent_ids(|agent| !agent.prompts.is_empty()) {
+            let queued = self.agent(&agent_id).into_iter().flat_map(AgentTimeline::queued_prompts);
+            for prompt_id in queued.map(|prompt| prompt.id.clone()).collect::<Vec<_>>() {
+                self.record(&agent_id, Kind::PromptWithdrawn(PromptWithdrawn { prompt_id }));
+            }
+            self.cancel_turn(&agent_id, CancelReason::User);
+        }
+    }
+
+    /// A running or queued prompt, and its agent's id.
+    pub(crate) fn open_prompt(&self, id: &str) -> Option<(&str, &Prompt)> {
+        let mut agents = self.timeline.state().agents.iter();
+        agents.find_map(|agent| Some((agent.id(), agent.prompts.iter().find(|prompt| prompt.id == id)?)))
+    }
+
+    pub(crate) fn attach_client(&mut self, client: Variables) {
+        self.client = Some(Arc::new(client));
+        self.stirred = true;
+    }
+
+    /// The environment that an agent's running turn came with.
+    pub(crate) fn client_of(&self, agent_id: &str) -> Option<Arc<Variables>> {
+        self.client.clone().filter(|_| self.needs_client(agent_id))
+    }
+
+    pub(super) fn needs_client(&self, agent_id: &str) -> bool {
+        self.agent(agent_id).and_then(AgentTimeline::running_prompt).is_some_and(|prompt| prompt.needs_client)
+    }
+
+    pub(super) fn forget_unneeded_client(&mut self) {
+        let mut prompts = self.timeline.state().agents.iter().flat_map(|agent| &agent.prompts);
+        if self.client.is_some() && !prompts.any(|prompt| prompt.needs_client) {
+            self.client = None;
+        }
+    }
+}
+
+fn check_room(agent: &AgentTimeline, more_bytes: usize) -> Result<(), ApiError> {
+    let bytes: usize = agent.queued_prompts().map(Message::encoded_len).sum();
+    if agent.queued_prompts().count() < limits::QUEUED_PROMPTS && bytes + more_bytes <= limits::QUEUED_BYTES {
+        return Ok(());
+    }
+    let message = format!(
+        "the prompt queue is full: it holds at most {} prompts and {} MiB",
+        limits::QUEUED_PROMPTS,
+        limits::QUEUED_BYTES >> 20
+    );
+    Err(ApiError::new(ErrorReason::LimitReached, message).at("content"))
+}

@@ -1,0 +1,115 @@
+//! The agent loop: from a prompt through steps to the end of a turn.
+
+use myelin_proto::{
+    AgentTimeline, CancelReason, Failure, FailureKind, Finish, StepEnd, StepEnded, StepStarted, TextKind,
+    TurnEnded, TurnStarted, event::Kind, step_end, turn_ended::Cause,
+};
+
+use super::{Action, Core, JobKind, reply::CutText};
+
+impl Core {
+    /// Moves agents on until each waits for a job, a person or a prompt.
+    pub(super) fn advance(&mut self) {
+        while std::mem::take(&mut self.stirred) {
+            for agent_id in self.agent_ids(|agent| !agent.prompts.is_empty()) {
+                self.advance_agent(&agent_id);
+            }
+        }
+    }
+
+    fn advance_agent(&mut self, agent_id: &str) {
+        let Some(agent) = self.agent(agent_id) else { return };
+        match (agent.running_turn(), agent.running_step()) {
+            (None, _) if agent.queue_held => {}
+            (None, _) => self.start_turn(agent_id),
+            (Some(_), None) => self.start_step(agent_id),
+            (Some(_), Some(step)) if step.reply.is_none() => {}
+            (Some(_), Some(step)) if step.tool_calls().all(|call| call.is_over()) => {
+                self.complete_step(agent_id)
+            }
+            (Some(_), Some(_)) => self.advance_calls(agent_id),
+        }
+    }
+
+    /// Whether the agent may call the model or run a tool now.
+    pub(super) fn may_start_work(&self, agent_id: &str) -> bool {
+        !self.paused && (self.client.is_some() || !self.needs_client(agent_id))
+    }
+
+    /// Gives the agent's oldest prompt its turn.
+    pub(super) fn start_turn(&mut self, agent_id: &str) {
+        let Some(agent) = self.agent(agent_id) else { return };
+        let Some(prompt) = agent.prompts.first() else { return };
+        let started = TurnStarted {
+            turn: agent.turn_count,
+            prompt_id: prompt.id.clone(),
+            origin: prompt.origin,
+            input: prompt.content.clone(),
+        };
+        self.record(agent_id, Kind::TurnStarted(started));
+    }
+
+    fn start_step(&mut self, agent_id: &str) {
+        let backing_off =
+            self.jobs.values().any(|job| job.agent_id == agent_id && matches!(job.kind, JobKind::Backoff));
+        if backing_off || !self.may_start_work(agent_id) {
+            return;
+        }
+        let Some(turn) = self.agent(agent_id).and_then(AgentTimeline::running_turn) else { return };
+        let max_steps = self.config.max_steps_per_turn;
+        if turn.steps.iter().filter(|step| step.reply.is_some()).count() >= max_steps.get() {
+            let message =
+                format!("the turn reached its limit of {max_steps} steps (loop_control.max_steps_per_turn)");
+            return self
+                .end_turn(agent_id, Some(Cause::Failure(Failure::new(FailureKind::MaxSteps, message))));
+        }
+        let step = turn.steps.last().map_or(0, |step| step.number) + 1;
+        self.record(agent_id, Kind::StepStarted(StepStarted { turn: turn.number, step }));
+        let job = self.add_job(agent_id, JobKind::Model);
+        self.actions.push(Action::CallModel { job, agent_id: agent_id.to_owned() });
+    }
+
+    fn complete_step(&mut self, agent_id: &str) {
+        let Some(step) = self.agent(agent_id).and_then(AgentTimeline::running_step) else { return };
+        let is_last = step.tool_calls().next().is_none();
+        let filtered = step.reply.as_ref().is_some_and(|reply| reply.finish() == Finish::Filtered);
+        self.end_step(agent_id, step_end::Kind::Completed(step_end::Completed {}));
+        if is_last {
+            let failure =
+                || Failure::new(FailureKind::ProviderFiltered, "the provider's filter stopped the reply");
+            self.end_turn(agent_id, filtered.then(failure).map(Cause::Failure));
+        }
+    }
+
+    pub(super) fn end_step(&mut self, agent_id: &str, kind: step_end::Kind) {
+        let Some(step) = self.agent(agent_id).and_then(AgentTimeline::running_step) else { return };
+        let end = Some(StepEnd { kind: Some(kind) });
+        let ended = StepEnded { turn: step.turn, step: step.number, end, reply: step.reply.clone() };
+        self.record(agent_id, Kind::StepEnded(ended));
+    }
+
+    pub(super) fn end_turn(&mut self, agent_id: &str, cause: Option<Cause>) {
+        let Some(turn) = self.agent(agent_id).and_then(AgentTimeline::running_turn) else { return };
+        let answer = turn.steps.last().map(|step| step.text(TextKind::Answer)).unwrap_or_default();
+        let ended = TurnEnded {
+            turn: turn.number,
+            prompt_id: turn.prompt_id.clone(),
+            duration_ms: u64::try_from(self.now_ms - turn.started_at_ms).unwrap_or(0),
+            cause,
+        };
+        self.record(agent_id, Kind::TurnEnded(ended.clone()));
+        self.report_to_parent(agent_id, &ended, answer);
+    }
+
+    /// Stops an agent's turn with all that it runs and waits for. The text streamed so far is kept.
+    pub(super) fn cancel_turn(&mut self, agent_id: &str, reason: CancelReason) {
+        self.release_delta();
+        self.cancel_jobs(|job| job.agent_id == agent_id);
+        self.cut_reply(agent_id, CutText::Keep);
+        self.withdraw_interactions(agent_id);
+        self.cancel_subagents(agent_id, reason);
+        self.abort_calls(agent_id);
+        self.end_step(agent_id, step_end::Kind::Aborted(step_end::Aborted {}));
+        self.end_turn(agent_id, Some(Cause::Cancelled(reason.into())));
+    }
+}

@@ -1,0 +1,185 @@
+//! The shape of `config.toml`. Keys that Myelin has no use for are passed over, so Kimi Code's file loads.
+
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU32, NonZeroU64, NonZeroUsize},
+};
+
+use myelin_proto::PermissionMode;
+use myelin_tools::SandboxMode;
+use secrecy::SecretString;
+use serde::{Deserialize, de::IgnoredAny};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ConfigFile {
+    pub(super) default_model: Option<String>,
+    pub(super) default_permission_mode: Permission,
+    pub(super) sandbox: SandboxMode,
+    pub(super) thinking: Thinking,
+    pub(super) loop_control: LoopControl,
+    pub(super) providers: BTreeMap<String, Provider>,
+    pub(super) models: BTreeMap<String, Model>,
+    hooks: Vec<IgnoredAny>,
+    permission: PermissionTable,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PermissionTable {
+    rules: Vec<IgnoredAny>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Permission {
+    #[default]
+    Manual,
+    Yolo,
+    Auto,
+}
+
+impl From<Permission> for PermissionMode {
+    fn from(permission: Permission) -> Self {
+        match permission {
+            Permission::Manual => Self::Manual,
+            Permission::Yolo => Self::Yolo,
+            Permission::Auto => Self::Auto,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Thinking {
+    enabled: Option<bool>,
+    effort: Option<String>,
+}
+
+impl Thinking {
+    pub(super) fn level(&self) -> &str {
+        if self.enabled == Some(false) { "off" } else { self.effort.as_deref().unwrap_or("on") }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(default)]
+pub(super) struct LoopControl {
+    pub(super) max_steps_per_turn: NonZeroUsize,
+    #[serde(alias = "max_retries_per_step")]
+    pub(super) max_attempts_per_step: NonZeroU32,
+}
+
+impl Default for LoopControl {
+    fn default() -> Self {
+        Self {
+            max_steps_per_turn: const { NonZeroUsize::new(1000).unwrap() },
+            max_attempts_per_step: const { NonZeroU32::new(10).unwrap() },
+        }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum ProviderType {
+    #[serde(alias = "openai_legacy")]
+    Openai,
+    Kimi,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Provider {
+    #[serde(rename = "type")]
+    pub(super) kind: ProviderType,
+    pub(super) base_url: Option<String>,
+    pub(super) api_key: Option<SecretString>,
+    /// The variable that holds the key.
+    pub(super) api_key_env: Option<String>,
+    #[serde(default)]
+    pub(super) custom_headers: BTreeMap<String, SecretString>,
+    pub(super) idle_timeout_seconds: Option<NonZeroU32>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Model {
+    pub(super) provider: String,
+    /// The provider's name for it. The default is the alias.
+    pub(super) model: Option<String>,
+    pub(super) max_context_size: Option<NonZeroU64>,
+    pub(super) max_output_size: Option<NonZeroU32>,
+}
+
+impl ConfigFile {
+    /// The error names the line and the field, and quotes no value, since any may be a key.
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let describe = |error: &toml::de::Error, field: &str| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
+            let message = error.message();
+            let expected =
+                message.rsplit_once(", expected ").map(|(_, expected)| format!("expected {expected}"));
+            format!("line {}: {field}{}", before.split('\n').count(), expected.as_deref().unwrap_or(message))
+        };
+        let document = toml::Deserializer::parse(text).map_err(|error| describe(&error, ""))?;
+        let file: Self = serde_path_to_error::deserialize(document)
+            .map_err(|error| describe(error.inner(), &format!("{}: ", error.path())))?;
+        file.check().map(|()| file)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        for (name, provider) in &self.providers {
+            let checked = provider.base_url.as_deref().map(myelin_llm::check_base_url).transpose();
+            checked.map_err(|problem| format!("providers.{name}.base_url: {problem}"))?;
+        }
+        for (alias, Model { provider, .. }) in &self.models {
+            if !self.providers.contains_key(provider) {
+                return Err(format!("models.{alias}.provider: there is no [providers.{provider}]"));
+            }
+        }
+        if let Some(alias) =
+            self.default_model.as_ref().filter(|alias| !alias.is_empty() && !self.models.contains_key(*alias))
+        {
+            return Err(format!("default_model: there is no [models.{alias}]"));
+        }
+        // Passing over these would let through what their author meant to stop.
+        for (field, is_used) in
+            [("hooks", !self.hooks.is_empty()), ("permission.rules", !self.permission.rules.is_empty())]
+        {
+            if is_used {
+                return Err(format!("{field}: Myelin does not support these"));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_problem_names_its_place_and_never_quotes_a_value() {
+        let cases = [
+            ("\nsandbox = \"sk-secret\"", "line 2: sandbox: expected one of `off`, `on`, `workspace`"),
+            ("[providers.a]\ntype = \"openai\"\napi_key = \"sk-secret", "line 3: "),
+            ("[providers]\na = \"sk-secret\"", "line 2: providers.a: expected"),
+            ("[providers.a]\napi_key = \"sk-secret\"", "line 1: providers.a: missing field `type`"),
+            ("[providers.a]\ntype = \"openai\"\nbase_url = \"sk-secret\"", "providers.a.base_url: "),
+            ("[models.m]\nprovider = \"a\"", "models.m.provider: there is no [providers.a]"),
+            ("default_model = \"m\"", "default_model: there is no [models.m]"),
+            ("[loop_control]\nmax_steps_per_turn = -1", "line 2: loop_control.max_steps_per_turn: expected"),
+        ];
+        for (text, start) in cases {
+            let problem = ConfigFile::parse(text).err().unwrap();
+            assert!(problem.starts_with(start) && !problem.contains("sk-secret"), "{problem}");
+        }
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_like_any_other() {
+        let file =
+            ConfigFile::parse("\u{feff}sandbox = \"workspace\"\r\n\r\n[thinking]\r\neffort = \"low\"\r\n")
+                .unwrap();
+        assert!(file.sandbox == SandboxMode::Workspace);
+        assert_eq!(file.thinking.level(), "low");
+    }
+}

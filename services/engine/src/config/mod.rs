@@ -1,0 +1,151 @@
+//! The engine's settings: `config.toml` and the environment, read again whenever the file changes.
+
+mod file;
+mod models;
+
+use std::{
+    collections::HashMap,
+    io,
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use myelin_proto::{PermissionMode, Settings, Warning};
+use myelin_service::Home;
+use myelin_tools::{Sandbox, SandboxSettings};
+use parking_lot::{Mutex, RwLock};
+
+use self::file::ConfigFile;
+
+/// Environment variables.
+pub(crate) type Variables = HashMap<String, String>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct ConfigError {
+    path: PathBuf,
+    problem: String,
+}
+
+/// The settings in force at one time.
+#[derive(Clone)]
+pub(crate) struct Config {
+    path: PathBuf,
+    file: Arc<ConfigFile>,
+    /// The engine's own.
+    pub(crate) variables: Arc<Variables>,
+    pub(crate) sandbox: Arc<Sandbox>,
+    pub(crate) max_steps_per_turn: NonZeroUsize,
+    pub(crate) max_attempts: NonZeroU32,
+    /// What is wrong with the file as it now is, which is why these older settings are in force.
+    problem: Option<String>,
+}
+
+impl Config {
+    /// A new session's. It has no model until its first prompt.
+    pub(crate) fn default_settings(&self) -> Settings {
+        Settings {
+            thinking: self.file.thinking.level().to_owned(),
+            permission_mode: PermissionMode::from(self.file.default_permission_mode).into(),
+            ..Settings::default()
+        }
+    }
+
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
+        let invalid = self.problem.clone().map(|message| Warning { code: "config.invalid".into(), message });
+        let no_model = self.default_model().err();
+        let no_model =
+            no_model.map(|error| Warning { code: "model.not_configured".into(), message: error.message });
+        invalid.into_iter().chain(no_model).collect()
+    }
+}
+
+pub(crate) struct ConfigSource {
+    home: Home,
+    launcher: PathBuf,
+    hidden: Vec<PathBuf>,
+    /// The text that was last read. Its lock also lets one refresh run at a time.
+    text: Mutex<String>,
+    current: RwLock<Arc<Config>>,
+}
+
+/// A missing file is an empty one.
+fn read(home: &Home) -> Result<String, ConfigError> {
+    match std::fs::read_to_string(home.config_file()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        other => other.map_err(|error| ConfigError { path: home.config_file(), problem: error.to_string() }),
+    }
+}
+
+fn parse(home: &Home, text: &str) -> Result<ConfigFile, ConfigError> {
+    ConfigFile::parse(text).map_err(|problem| ConfigError { path: home.config_file(), problem })
+}
+
+pub(crate) fn check(home: &Home) -> Result<(), ConfigError> {
+    parse(home, &read(home)?).map(drop)
+}
+
+fn assemble(
+    home: &Home,
+    file: ConfigFile,
+    variables: Arc<Variables>,
+    launcher: PathBuf,
+    mut hidden: Vec<PathBuf>,
+) -> Config {
+    // People keep these among their dotfiles and link to them.
+    let targets =
+        [home.config_file(), home.token_file()].into_iter().filter_map(|link| link.canonicalize().ok());
+    hidden.extend(targets.filter(|target| !target.starts_with(home.path())));
+    let sandbox = SandboxSettings { mode: file.sandbox, home: home.path().to_owned(), launcher, hidden };
+    Config {
+        path: home.config_file(),
+        variables,
+        sandbox: Arc::new(Sandbox::new(sandbox)),
+        max_steps_per_turn: file.loop_control.max_steps_per_turn,
+        max_attempts: file.loop_control.max_attempts_per_step,
+        problem: None,
+        file: Arc::new(file),
+    }
+}
+
+impl ConfigSource {
+    /// Blocks.
+    pub(crate) fn load(
+        home: Home,
+        variables: Variables,
+        launcher: PathBuf,
+        hidden: Vec<PathBuf>,
+    ) -> Result<Self, ConfigError> {
+        let text = read(&home)?;
+        let config =
+            assemble(&home, parse(&home, &text)?, Arc::new(variables), launcher.clone(), hidden.clone());
+        Ok(Self { home, launcher, hidden, text: Mutex::new(text), current: RwLock::new(Arc::new(config)) })
+    }
+
+    pub(crate) fn current(&self) -> Arc<Config> {
+        self.current.read().clone()
+    }
+
+    /// Takes up any change to the file. One that is not valid leaves the last good settings in force. Blocks.
+    pub(crate) fn refresh(&self) {
+        let mut known = self.text.lock();
+        let old = self.current();
+        let parsed = match read(&self.home) {
+            Ok(text) if text == *known && old.problem.is_none() => return,
+            Ok(text) => parse(&self.home, &text).inspect(|_| *known = text),
+            Err(error) => Err(error),
+        };
+        let new = match parsed {
+            Ok(file) => {
+                assemble(&self.home, file, old.variables.clone(), self.launcher.clone(), self.hidden.clone())
+            }
+            Err(error) if old.problem == Some(error.to_string()) => return,
+            Err(error) => {
+                tracing::warn!(%error, "keeping the last good settings");
+                Config { problem: Some(error.to_string()), ..Config::clone(&old) }
+            }
+        };
+        *self.current.write() = Arc::new(new);
+    }
+}

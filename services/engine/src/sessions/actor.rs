@@ -1,0 +1,305 @@
+//! The actor: it takes whatever is waiting, lets the core decide, commits, and only then publishes,
+//! acknowledges and runs tools. What arrives during a commit makes up the next round.
+
+use std::{sync::Arc, time::Duration};
+
+use myelin_proto::{ApiError, ErrorReason, Event, Item, Update, item};
+use myelin_store::Commit;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    Acknowledge, Command, NewPrompt, Visit,
+    jobs::Jobs,
+    journal::Journal,
+    restore::{self, Restored},
+    watch::Watchers,
+};
+use crate::{
+    agent::{Core, Round},
+    engine::Engine,
+    gauge::Hold,
+    now_ms, storage_failed,
+};
+
+/// How often an actor notes in the store that its work is alive, or else considers leaving.
+const TICK: Duration = Duration::from_secs(30);
+/// How often it tries again while the store refuses writes.
+const STORAGE_RETRY: Duration = Duration::from_secs(1);
+const ROUND_INPUTS: usize = 256;
+
+pub(super) struct Actor {
+    engine: Arc<Engine>,
+    session_id: String,
+    pub(super) core: Core,
+    pub(super) journal: Journal,
+    pub(super) watchers: Watchers,
+    jobs: Jobs,
+    stored: Stored,
+    /// Held while there are jobs, until what they led to is committed.
+    working: Option<[Hold; 2]>,
+}
+
+/// What the store has of the session.
+struct Stored {
+    position: u64,
+    touched_at_ms: i64,
+    repair: Option<Repair>,
+}
+
+/// What must be recorded before the session can change.
+#[derive(Clone, Copy, PartialEq)]
+enum Repair {
+    ResumeTurns,
+    SkipDamage,
+}
+
+impl From<&Restored> for Stored {
+    fn from(restored: &Restored) -> Self {
+        let in_turn = restored.timeline.state().agents.iter().any(|agent| agent.running_turn().is_some());
+        let repair =
+            if restored.damaged { Some(Repair::SkipDamage) } else { in_turn.then_some(Repair::ResumeTurns) };
+        Self { position: restored.position, touched_at_ms: restored.touched_at_ms, repair }
+    }
+}
+
+pub(super) async fn run(engine: Arc<Engine>, session_id: String, mut commands: mpsc::Receiver<Command>) {
+    let outcome = async {
+        let restored = restore::load(&engine.store, &session_id).await?;
+        let mut actor = Actor {
+            stored: Stored::from(&restored),
+            core: Core::new(restored.timeline, engine.config.current(), now_ms()),
+            journal: Journal::default(),
+            watchers: Watchers::default(),
+            jobs: Jobs::new(engine.clone()),
+            engine: engine.clone(),
+            session_id: session_id.clone(),
+            working: None,
+        };
+        let outcome = actor.serve(&mut commands).await;
+        actor.watchers.disconnect();
+        actor.jobs.stop().await;
+        outcome
+    };
+    if let Err(error) = outcome.await {
+        // Each holder of a handle is about to send a command, or to drop the handle.
+        let mut pause = tokio::time::interval(Duration::from_millis(20));
+        while !engine.sessions.remove_if_unused(&session_id, &commands) {
+            tokio::select! {
+                Some(command) = commands.recv() => refuse(command, error.clone()),
+                _ = pause.tick() => {}
+            }
+        }
+    }
+    drop(commands);
+    engine.sessions.remove_if_stopped(&session_id);
+}
+
+fn refuse(command: Command, error: ApiError) {
+    match command {
+        Command::Change { change, .. } => change(Err(error))(Ok(())),
+        Command::Visit(visit) => visit(Err(error)),
+    }
+}
+
+impl Actor {
+    /// Fails if the session can no longer be read.
+    async fn serve(&mut self, mailbox: &mut mpsc::Receiver<Command>) -> Result<(), ApiError> {
+        let engine = self.engine.clone();
+        let (mut commands, mut reports) = (Vec::new(), Vec::new());
+        let mut signal = Box::pin(engine.draining.cancelled());
+        let mut timer = Box::pin(sleep_until(Instant::now() + TICK));
+        if engine.draining.is_cancelled() {
+            self.core.pause();
+        }
+        self.try_repair().await?;
+        loop {
+            let retry_at = self.stored.repair.map(|_| Instant::now() + STORAGE_RETRY);
+            if let Some(retry_at) = retry_at.filter(|retry_at| *retry_at < timer.deadline()) {
+                timer.as_mut().reset(retry_at);
+            }
+            let mut ticked = false;
+            tokio::select! {
+                _ = self.jobs.reports.recv_many(&mut reports, ROUND_INPUTS) => {}
+                _ = mailbox.recv_many(&mut commands, ROUND_INPUTS) => {}
+                () = &mut timer => ticked = true,
+                () = &mut signal => {
+                    if engine.stopping.is_cancelled() {
+                        return Ok(());
+                    }
+                    self.core.pause();
+                    signal.set(engine.stopping.cancelled());
+                }
+            }
+            let wants_change = commands.iter().any(|command| matches!(command, Command::Change { .. }));
+            let failure = if ticked || wants_change { self.try_repair().await? } else { None };
+
+            self.core.begin_round(engine.config.current(), now_ms());
+            for (job, report) in reports.drain(..) {
+                self.core.report(job, report);
+            }
+            let (acknowledgements, visits) = self.take_commands(&mut commands, failure).await;
+            if ticked && self.stored.repair.is_none() {
+                self.core.expire(self.stored.touched_at_ms);
+            }
+            let outcome = self.finish_round(ticked && self.core.has_jobs()).await;
+            for acknowledge in acknowledgements {
+                acknowledge(outcome.clone());
+            }
+            if outcome.is_err() {
+                self.reload().await?;
+            }
+            for visit in visits {
+                visit(Ok(self));
+            }
+            if ticked && self.rest() && engine.sessions.remove_if_unused(&self.session_id, mailbox) {
+                return Ok(());
+            }
+            if ticked {
+                timer.as_mut().reset(Instant::now() + TICK);
+            }
+        }
+    }
+
+    /// With a `failure`, every change is refused with it.
+    async fn take_commands(
+        &mut self,
+        commands: &mut Vec<Command>,
+        failure: Option<ApiError>,
+    ) -> (Vec<Acknowledge>, Vec<Visit>) {
+        let (mut acknowledgements, mut visits) = (Vec::new(), Vec::new());
+        for command in commands.drain(..) {
+            match command {
+                Command::Visit(visit) => visits.push(visit),
+                Command::Change { change, prompt } => {
+                    let admitted = match (&failure, prompt) {
+                        (Some(failure), _) => Err(failure.clone()),
+                        (None, Some(prompt)) => self.admit(prompt).await,
+                        (None, None) => Ok(()),
+                    };
+                    acknowledgements.push(change(admitted.map(|()| &mut self.core)));
+                }
+            }
+        }
+        (acknowledgements, visits)
+    }
+
+    async fn admit(&mut self, prompt: NewPrompt) -> Result<(), ApiError> {
+        let id = prompt.id.as_str();
+        let is_it = |item: &Item| matches!(&item.kind, Some(item::Kind::Prompt(known)) if known.id == id);
+        let is_used = prompt.may_repeat
+            && (self.core.open_prompt(id).is_some()
+                || self.core.timeline().settled().iter().any(is_it)
+                || !self
+                    .engine
+                    .store
+                    .items_with_id(&self.session_id, id)
+                    .await
+                    .map_err(storage_failed)?
+                    .is_empty());
+        if is_used {
+            return Err(ApiError::new(
+                ErrorReason::PromptIdInUse,
+                format!("the session already has a prompt {id:?}"),
+            ));
+        }
+        self.jobs.trace(prompt.id, &prompt.cause);
+        Ok(())
+    }
+
+    /// With `touch`, it commits even if nothing happened. After a failure the caller must reload.
+    async fn finish_round(&mut self, touch: bool) -> Result<(), ApiError> {
+        let Round { updates, items, actions } = self.core.end_round();
+        if self.core.has_jobs() {
+            self.working.get_or_insert_with(|| [self.engine.work.hold(), self.engine.demand.hold()]);
+        }
+        let after_commit = self.jobs.start_early(&self.core, &items, actions).await?;
+        let events: Vec<&Event> = updates
+            .iter()
+            .filter_map(|update| update.event.as_ref())
+            .filter(|event| !event.is_volatile())
+            .collect();
+        if touch || !events.is_empty() {
+            self.commit(&events, &items).await?;
+            self.jobs.tidy(&self.core);
+        }
+        self.publish(updates);
+        for action in after_commit {
+            self.jobs.start(&self.core, action);
+        }
+        if !self.core.has_jobs() {
+            self.working = None;
+        }
+        Ok(())
+    }
+
+    async fn commit(&mut self, events: &[&Event], items: &[Item]) -> Result<(), ApiError> {
+        let (state, at_ms) = (self.core.timeline().state(), now_ms());
+        // A checkpoint is small between turns, and spares a later load all the log before it.
+        let checkpoint = self.stored.repair == Some(Repair::SkipDamage)
+            || items.iter().any(|item| matches!(item.kind, Some(item::Kind::FinishedTurn(_))));
+        let commit = Commit { after: self.stored.position, state, events, items, checkpoint, at_ms };
+        self.engine.store.commit(commit).await.map_err(storage_failed).inspect_err(|error| {
+            if self.stored.repair.is_none() {
+                tracing::error!(session = self.session_id, %error, "a commit failed");
+            }
+        })?;
+        (self.stored.position, self.stored.touched_at_ms) = (state.position, at_ms);
+        for event in events {
+            self.engine.notices.publish_event(event, self.core.timeline().session());
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self, updates: Vec<Update>) {
+        for update in &updates {
+            self.journal.add(update);
+        }
+        self.watchers.publish(updates);
+    }
+
+    /// Treats a failed commit as a crash: what was not stored never happened.
+    async fn reload(&mut self) -> Result<(), ApiError> {
+        self.jobs.cancel_all();
+        self.working = None;
+        self.journal = Journal::default();
+        // While a repair keeps failing, watchers have seen only what is stored.
+        if self.stored.repair.is_none() {
+            self.watchers.disconnect();
+        }
+        let restored = restore::load(&self.engine.store, &self.session_id).await?;
+        self.stored = Stored::from(&restored);
+        self.core.reset(restored.timeline);
+        Ok(())
+    }
+
+    /// Gives the store's refusal if a repair is still due.
+    async fn try_repair(&mut self) -> Result<Option<ApiError>, ApiError> {
+        let Some(repair) = self.stored.repair else { return Ok(None) };
+        self.core.begin_round(self.engine.config.current(), now_ms());
+        match repair {
+            Repair::ResumeTurns => self.core.recover(self.stored.touched_at_ms),
+            Repair::SkipDamage => self.core.recover_from_damage(),
+        }
+        if let Err(failure) = self.finish_round(false).await {
+            return self.reload().await.map(|()| Some(failure));
+        }
+        self.stored.repair = None;
+        // Batch numbers have jumped, which a watcher must learn from a snapshot.
+        self.watchers.disconnect();
+        Ok(None)
+    }
+
+    /// Frees what an idle session does not need, and says whether it could leave memory altogether.
+    fn rest(&mut self) -> bool {
+        let is_idle = !self.core.has_jobs() && now_ms() - self.stored.touched_at_ms > TICK.as_millis() as i64;
+        if is_idle {
+            self.jobs.forget_contexts();
+        }
+        self.watchers.prune();
+        // A turn that waits stays, since taking it up again would cost a commit.
+        is_idle && self.core.timeline().state().agents.iter().all(|agent| agent.running_turn().is_none())
+    }
+}
