@@ -22,6 +22,7 @@ impl Client {
     pub async fn stream(&self, model: &Model, request: Request<'_>) -> Result<Reply, Error> {
         match model.api {
             Api::OpenAiChat => openai_chat::stream(&self.transport, model, request).await,
+            api => Err(Error::rejected(format!("the {api:?} API is not supported yet"))),
         }
     }
 }

@@ -20,4 +20,4 @@ pub use error::{Error, ErrorKind};
 pub use http::check_base_url;
 pub use output::{Completion, Finish, Piece, Progress, Usage};
 pub use reply::Reply;
-pub use request::{Api, Message, Model, Request, ToolCall, ToolSpec};
+pub use request::{Abilities, Api, Block, Message, Model, Part, Request, ToolCall, ToolSpec};

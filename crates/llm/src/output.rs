@@ -11,6 +11,8 @@ pub enum Progress {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Piece {
     Thinking(String),
+    /// Closes the current thinking block, or stands for an empty one. Later thinking starts a new block.
+    ThinkingSignature(String),
     Text(String),
     /// Some providers give no id, and some give several calls the same one.
     CallStart {

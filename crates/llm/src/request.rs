@@ -11,6 +11,13 @@ use serde_json::value::RawValue;
 pub enum Api {
     /// OpenAI's Chat Completions, and the many servers that imitate it.
     OpenAiChat,
+    /// Moonshot's variant of Chat Completions.
+    KimiChat,
+    OpenAiResponses,
+    /// Anthropic's Messages.
+    Anthropic,
+    /// Google's `generateContent`.
+    Gemini,
 }
 
 /// A model and the way to reach it.
@@ -27,13 +34,37 @@ pub struct Model {
     pub max_output_tokens: Option<u32>,
     /// How long the provider may send nothing at all before the call fails.
     pub idle_timeout: Duration,
+    pub abilities: Abilities,
+}
+
+/// What the configuration says that a model can do. `None` leaves it to the adapter.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Abilities {
+    pub thinking: Option<bool>,
+    pub images: Option<bool>,
+}
+
+/// Content for the model to read. Media that it cannot take is sent as a short note.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Part {
+    Text(String),
+    Media { media_type: String, base64: Arc<str> },
+    MediaUrl { url: String, is_video: bool },
+}
+
+/// Content that a model wrote, in the order in which it came.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Block {
+    Thinking { text: String, signature: Option<String> },
+    Text(String),
+    Call(ToolCall),
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Message {
-    User { text: String },
-    Assistant { thinking: String, text: String, calls: Vec<ToolCall> },
-    Tool { call_id: String, output: String, is_error: bool },
+    User { parts: Vec<Part> },
+    Assistant { blocks: Vec<Block> },
+    Tool { call_id: String, name: String, parts: Vec<Part>, is_error: bool },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,4 +92,8 @@ pub struct Request<'a> {
     pub tools: &'a [ToolSpec<'a>],
     /// `on`, `off`, or an effort such as `low`, `medium` or `high`.
     pub thinking: Option<&'a str>,
+    /// A further cap: the lower of this and the model's holds, and thinking has to fit inside it.
+    pub max_output_tokens: Option<u32>,
+    /// The same for all requests that share a prefix, so that they reach the same cache.
+    pub cache_key: &'a str,
 }

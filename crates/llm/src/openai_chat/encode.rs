@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Message, Model, Request, ToolCall, ToolSpec};
+use crate::{Block, Message, Model, Part, Request, ToolCall, ToolSpec};
 
 /// The name under which the output limit is sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,35 +59,49 @@ enum ChatMessage<'a> {
         content: &'a str,
     },
     User {
-        content: &'a str,
+        content: String,
     },
     Assistant {
         /// May be null only beside calls.
-        content: Option<&'a str>,
+        content: Option<String>,
         /// DeepSeek and Kimi require the reasoning that led to calls, and have no use for any other.
         #[serde(skip_serializing_if = "Option::is_none")]
-        reasoning_content: Option<&'a str>,
+        reasoning_content: Option<String>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<Call<'a>>,
     },
     Tool {
         tool_call_id: &'a str,
-        content: &'a str,
+        content: String,
     },
 }
 
 impl<'a> From<&'a Message> for ChatMessage<'a> {
     fn from(message: &'a Message) -> Self {
+        let text = |parts: &[Part]| {
+            let texts =
+                parts.iter().map(|part| if let Part::Text(text) = part { text } else { "[media omitted]" });
+            texts.collect::<Vec<_>>().join("\n")
+        };
         match message {
-            Message::User { text } => Self::User { content: text },
-            Message::Assistant { thinking, text, calls } => Self::Assistant {
-                content: (!text.is_empty() || calls.is_empty()).then_some(text),
-                reasoning_content: (!thinking.is_empty() && !calls.is_empty()).then_some(thinking),
-                tool_calls: calls.iter().map(Call::from).collect(),
-            },
-            // The API has no mark for a failed call, so the output has to speak for itself.
-            Message::Tool { call_id, output, is_error: _ } => {
-                Self::Tool { tool_call_id: call_id, content: output }
+            Message::User { parts } => Self::User { content: text(parts) },
+            Message::Assistant { blocks } => {
+                let (mut thinking, mut text, mut calls) = (String::new(), String::new(), Vec::new());
+                for block in blocks {
+                    match block {
+                        Block::Thinking { text, .. } => thinking += text,
+                        Block::Text(more) => text += more,
+                        Block::Call(call) => calls.push(Call::from(call)),
+                    }
+                }
+                Self::Assistant {
+                    content: (!text.is_empty() || calls.is_empty()).then_some(text),
+                    reasoning_content: (!thinking.is_empty() && !calls.is_empty()).then_some(thinking),
+                    tool_calls: calls,
+                }
+            }
+            Message::Tool { call_id, parts, .. } => {
+                Self::Tool { tool_call_id: call_id, content: text(parts) }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use myelin_llm::{Client, ErrorKind, Message, Request, ToolCall, ToolSpec};
+use myelin_llm::{Block, Client, ErrorKind, Message, Part, Request, ToolCall, ToolSpec};
 use serde_json::json;
 use serde_json::value::to_raw_value;
 
@@ -16,18 +16,22 @@ async fn a_conversation_is_sent_in_the_chat_format() {
         arguments: "{}".into(),
         signature: signature.map(Into::into),
     };
-    let calls = vec![call("c1", Some("sig")), call("c2", None)];
+    let parts = |text: &str| vec![Part::Text(text.into())];
+    let thought = |text: &str| Block::Thinking { text: text.into(), signature: None };
     let messages = [
-        Message::User { text: "go".into() },
-        Message::Assistant { thinking: "hm".into(), text: String::new(), calls },
-        Message::Tool { call_id: "c1".into(), output: "one".into(), is_error: false },
-        Message::Tool { call_id: "c2".into(), output: "two".into(), is_error: true },
-        Message::Assistant { thinking: "so".into(), text: "done".into(), calls: Vec::new() },
+        Message::User { parts: parts("go") },
+        Message::Assistant {
+            blocks: vec![thought("hm"), Block::Call(call("c1", Some("sig"))), Block::Call(call("c2", None))],
+        },
+        Message::Tool { call_id: "c1".into(), name: "f".into(), parts: parts("one"), is_error: false },
+        Message::Tool { call_id: "c2".into(), name: "f".into(), parts: parts("two"), is_error: true },
+        Message::Assistant { blocks: vec![thought("so"), Block::Text("done".into())] },
     ]
     .map(Arc::new);
     let schema = to_raw_value(&json!({"type": "object"})).unwrap();
     let tools = [ToolSpec { name: "f", description: "d", parameters: &schema }];
-    let request = Request { system: "be brief", messages: &messages, tools: &tools, thinking: Some("high") };
+    let request =
+        Request { system: "be brief", messages: &messages, tools: &tools, thinking: Some("high"), ..ASK };
     let mut provider = Provider::start([sse(&hello())]).await;
     provider.model.max_output_tokens = Some(99);
     Client::new().stream(&provider.model, request).await.unwrap();

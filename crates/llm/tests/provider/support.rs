@@ -4,14 +4,17 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use myelin_llm::{Api, Client, Completion, Error, Model, Piece, Progress, Reply, Request, ToolCall};
+use myelin_llm::{
+    Abilities, Api, Client, Completion, Error, Model, Piece, Progress, Reply, Request, ToolCall,
+};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-pub(crate) const ASK: Request<'static> = Request { system: "", messages: &[], tools: &[], thinking: None };
+pub(crate) const ASK: Request<'static> =
+    Request { system: "", messages: &[], tools: &[], thinking: None, max_output_tokens: None, cache_key: "" };
 pub(crate) const DONE: &str = "data: [DONE]\n\n";
 
 pub(crate) enum Step {
@@ -96,6 +99,7 @@ impl Provider {
             headers: Vec::new(),
             max_output_tokens: None,
             idle_timeout: Duration::from_secs(600),
+            abilities: Abilities::default(),
         };
         let state =
             Arc::new(State { scripts: Mutex::new(scripts.into_iter().collect()), ..State::default() });
@@ -190,6 +194,7 @@ impl Answer {
         for piece in pieces {
             match piece {
                 Piece::Thinking(text) => self.thinking += &text,
+                Piece::ThinkingSignature(_) => {}
                 Piece::Text(text) => self.text += &text,
                 Piece::CallStart { id, name } => {
                     assert_ne!(id.as_deref(), Some(""));
