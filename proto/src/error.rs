@@ -40,13 +40,16 @@ fn code_of(reason: ErrorReason) -> Code {
         Unavailable | StorageFailed => Code::Unavailable,
         InvalidArgument => Code::InvalidArgument,
         Unsupported => Code::Unimplemented,
-        LimitReached => Code::ResourceExhausted,
+        LimitReached | FileTooLarge => Code::ResourceExhausted,
         Unauthenticated => Code::Unauthenticated,
         Forbidden => Code::PermissionDenied,
         SessionNotFound | AgentNotFound | PromptNotFound | ApprovalNotFound | QuestionNotFound
-        | WorkspaceNotFound | PathNotFound | TokenNotFound => Code::NotFound,
+        | WorkspaceNotFound | PathNotFound | TokenNotFound | TaskNotFound | SkillNotFound | FileNotFound => {
+            Code::NotFound
+        }
         PromptIdInUse => Code::AlreadyExists,
-        AlreadySettled | NoModel | UnknownModel => Code::FailedPrecondition,
+        AlreadySettled | NoModel | UnknownModel | SessionBusy | TaskFinished | NothingToCompact
+        | TitleUnavailable | SkillNotForUsers => Code::FailedPrecondition,
     }
 }
 

@@ -12,7 +12,10 @@ impl Event {
 
 impl event::Kind {
     pub fn is_volatile(&self) -> bool {
-        matches!(self, Self::TextDelta(_) | Self::ToolInputDelta(_) | Self::ToolProgressed(_))
+        matches!(
+            self,
+            Self::TextDelta(_) | Self::ToolInputDelta(_) | Self::ToolProgressed(_) | Self::TaskOutput(_)
+        )
     }
 }
 
@@ -49,6 +52,15 @@ impl AgentTimeline {
         self.running_turn()?.steps.last().filter(|step| step.end.is_none())
     }
 
+    /// In a turn, or compacting.
+    pub fn is_occupied(&self) -> bool {
+        self.running_turn().is_some() || self.compaction.is_some()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.is_occupied() || self.tasks.iter().any(|task| task.state() == TaskState::Running)
+    }
+
     pub fn running_prompt(&self) -> Option<&Prompt> {
         self.prompts.iter().find(|prompt| prompt.state() == PromptState::Running)
     }
@@ -66,6 +78,16 @@ impl Agent {
 }
 
 impl Turn {
+    /// How many messages it adds to the conversation.
+    pub fn message_count(&self) -> u64 {
+        let of_step = |step: &Step| {
+            usize::from(step.has_message())
+                + step.kept_calls().filter(|call| call.is_over()).count()
+                + step.inputs().count()
+        };
+        1 + self.steps.iter().map(of_step).sum::<usize>() as u64
+    }
+
     pub fn duration_ms(&self) -> Option<u64> {
         self.ended_at_ms.map(|end| u64::try_from(end - self.started_at_ms).unwrap_or(0))
     }
@@ -92,6 +114,20 @@ impl Step {
     /// All the step's text of one kind.
     pub fn text(&self, kind: TextKind) -> String {
         self.text_blocks().filter(|block| block.kind() == kind).map(|block| block.text.as_str()).collect()
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.frames.iter().filter_map(|frame| match &frame.kind {
+            Some(frame::Kind::Input(input)) => Some(input),
+            _ => None,
+        })
+    }
+
+    /// The number that the next text block or input takes.
+    pub fn next_block_number(&self) -> u32 {
+        let numbers =
+            self.text_blocks().map(|block| block.number).chain(self.inputs().map(|input| input.number));
+        numbers.max().unwrap_or(0) + 1
     }
 
     pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
@@ -170,10 +206,30 @@ impl ContentPart {
         Self { kind: Some(content_part::Kind::Text(text.into())) }
     }
 
-    /// The text of `parts`, a line apart.
+    /// The text of `parts`, a line apart, with a skill as the command that a person would type.
     pub fn join_text(parts: &[Self]) -> String {
-        let texts = parts.iter().filter_map(|part| part.kind.as_ref());
-        texts.map(|content_part::Kind::Text(text)| text.as_str()).collect::<Vec<_>>().join("\n")
+        let texts = parts.iter().filter_map(|part| match part.kind.as_ref()? {
+            content_part::Kind::Text(text) => Some(text.clone()),
+            content_part::Kind::Skill(skill) => {
+                Some(format!("/{} {}", skill.name, skill.arguments).trim_end().to_owned())
+            }
+            content_part::Kind::Attachment(_) => None,
+        });
+        texts.collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn attachments(parts: &[Self]) -> impl Iterator<Item = &Attachment> {
+        parts.iter().filter_map(|part| match &part.kind {
+            Some(content_part::Kind::Attachment(attachment)) => Some(attachment),
+            _ => None,
+        })
+    }
+
+    pub fn skills(parts: &[Self]) -> impl Iterator<Item = &SkillUse> {
+        parts.iter().filter_map(|part| match &part.kind {
+            Some(content_part::Kind::Skill(skill)) => Some(skill),
+            _ => None,
+        })
     }
 }
 
@@ -197,5 +253,53 @@ impl Failure {
     /// One that trying again would not mend.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind: kind.into(), message: message.into(), http_status: None, transient: false }
+    }
+}
+
+impl Attachment {
+    pub fn file_id(&self) -> Option<&str> {
+        match &self.source {
+            Some(attachment::Source::FileId(id)) => Some(id),
+            _ => None,
+        }
+    }
+}
+
+impl Input {
+    /// Whether the model reads it before the reply of its step.
+    pub fn leads(&self) -> bool {
+        self.origin() == Origin::Task
+    }
+}
+
+impl Task {
+    pub fn subagent(&self) -> Option<&task::Subagent> {
+        match &self.kind {
+            Some(task::Kind::Subagent(child)) => Some(child),
+            _ => None,
+        }
+    }
+
+    /// Adds to the tail of the output, and drops what no longer fits.
+    pub fn append_output(&mut self, text: &str) {
+        const TAIL_CHARS: usize = 4096;
+        self.output_tail.push_str(text);
+        let start = self.output_tail.char_indices().nth_back(TAIL_CHARS - 1).map_or(0, |(at, _)| at);
+        self.output_tail.drain(..start);
+    }
+}
+
+impl Marker {
+    pub fn removal(&self) -> Option<&Removal> {
+        match &self.kind {
+            Some(marker::Kind::Undo(removal) | marker::Kind::Clear(removal)) => Some(removal),
+            _ => None,
+        }
+    }
+}
+
+impl Point {
+    pub fn is_before(self, other: Self) -> bool {
+        (self.turn, self.step) < (other.turn, other.step)
     }
 }

@@ -5,7 +5,8 @@ CREATE TABLE workspaces (
     root TEXT NOT NULL,
     name TEXT NOT NULL,
     created_at BIGINT NOT NULL,
-    last_opened_at BIGINT NOT NULL
+    last_opened_at BIGINT NOT NULL,
+    trusted BIGINT NOT NULL
 );
 
 -- Body: LogEntry. `position` and `last_seq` are those of its last event. The three tables after this one
@@ -22,6 +23,7 @@ CREATE TABLE log (
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY,
     workspace_id TEXT NOT NULL,
+    parent_id TEXT,
     updated_at BIGINT NOT NULL,
     archived BIGINT NOT NULL,
     busy BIGINT NOT NULL,
@@ -33,6 +35,7 @@ CREATE TABLE sessions (
 );
 CREATE INDEX sessions_by_time ON sessions (updated_at, id);
 CREATE INDEX sessions_by_workspace ON sessions (workspace_id, updated_at, id);
+CREATE INDEX sessions_by_parent ON sessions (parent_id, updated_at, id) WHERE parent_id IS NOT NULL;
 CREATE INDEX busy_sessions ON sessions (id) WHERE busy = 1;
 
 -- Body: SessionState.
@@ -53,6 +56,23 @@ CREATE TABLE items (
     PRIMARY KEY (session_id, agent_id, turn, position, kind)
 );
 CREATE INDEX items_by_id ON items (session_id, id) WHERE id IS NOT NULL;
+
+-- Body: StoredFile. `owner` is a session's id, or empty for an upload. A file's row is written after its chunks.
+CREATE TABLE files (
+    owner TEXT NOT NULL,
+    id TEXT NOT NULL,
+    body BYTEA NOT NULL,
+    PRIMARY KEY (owner, id)
+);
+
+-- `start` is the offset in the file of the first of these bytes.
+CREATE TABLE file_chunks (
+    owner TEXT NOT NULL,
+    id TEXT NOT NULL,
+    start BIGINT NOT NULL,
+    bytes BYTEA NOT NULL,
+    PRIMARY KEY (owner, id, start)
+);
 
 -- `hash` is the SHA-256 of the secret, and `role` a myelin.v1.Role.
 CREATE TABLE tokens (

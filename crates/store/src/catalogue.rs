@@ -21,6 +21,7 @@ pub struct SessionFilter<'a> {
     pub older_than: Option<&'a Session>,
     pub newer_than: Option<&'a Session>,
     pub workspace_id: Option<&'a str>,
+    pub parent_id: Option<&'a str>,
     pub archived: Option<bool>,
     pub busy: Option<bool>,
     pub has_prompt: Option<bool>,
@@ -53,8 +54,10 @@ impl Store {
             sql += &format!(" AND (updated_at, id) {side} (${next}, ${})", next + 1);
             next += 2;
         }
-        if filter.workspace_id.is_some() {
-            sql += &format!(" AND workspace_id = ${next}");
+        let ids = [("workspace_id", filter.workspace_id), ("parent_id", filter.parent_id)];
+        let ids = ids.iter().filter_map(|(column, id)| Some((column, (*id)?)));
+        for (column, _) in ids.clone() {
+            sql += &format!(" AND {column} = ${next}");
             next += 1;
         }
         sql += &format!(" ORDER BY updated_at DESC, id DESC LIMIT ${next}");
@@ -63,8 +66,8 @@ impl Store {
         for (_, session) in bounds {
             query = query.bind(session.updated_at_ms).bind(session.id.as_str());
         }
-        if let Some(workspace_id) = filter.workspace_id {
-            query = query.bind(workspace_id);
+        for (_, id) in ids {
+            query = query.bind(id);
         }
         query.bind(i64::from(limit)).fetch_all(&self.readers).await?.iter().map(listed).collect()
     }
@@ -79,8 +82,9 @@ pub(crate) async fn write(connection: &mut AnyConnection, rows: &Rows) -> Result
     let session = &rows.session;
     let written = sqlx::query(
         "INSERT INTO sessions
-             (id, workspace_id, updated_at, archived, busy, has_prompt, position, last_seq, touched_at, body)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+             (id, workspace_id, updated_at, archived, busy, has_prompt, position, last_seq, touched_at, body,
+              parent_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $12)
          ON CONFLICT (id) DO UPDATE SET
              updated_at = $3, archived = $4, busy = $5, has_prompt = $6, position = $7, last_seq = $8,
              touched_at = $9, body = $10
@@ -97,6 +101,7 @@ pub(crate) async fn write(connection: &mut AnyConnection, rows: &Rows) -> Result
     .bind(rows.at_ms)
     .bind(session.encode_to_vec())
     .bind(signed(rows.after))
+    .bind(session.parent_id.as_deref())
     .execute(connection)
     .await?;
     Ok(written.rows_affected() == 1)

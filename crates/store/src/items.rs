@@ -17,6 +17,7 @@ pub enum ItemSelection {
     Conversation,
     /// Prompts, interactions and tasks.
     Entities,
+    Markers,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +72,7 @@ impl Store {
             ItemSelection::All => "",
             ItemSelection::Conversation => "AND kind <= 2",
             ItemSelection::Entities => "AND kind > 2",
+            ItemSelection::Markers => "AND kind = 2",
         };
         let order = if direction == Direction::NewestFirst { "DESC" } else { "ASC" };
         let sql = format!(
@@ -131,5 +133,23 @@ pub(crate) async fn write(connection: &mut AnyConnection, session_id: &str, rows
         .execute(&mut *connection)
         .await?;
     }
+    Ok(())
+}
+
+/// Deletes the turns that an undo removed, with their markers and interactions.
+pub(crate) async fn remove(
+    connection: &mut AnyConnection,
+    session_id: &str,
+    agent_id: &str,
+    from_turn: u32,
+) -> Result<()> {
+    sqlx::query(
+        "DELETE FROM items WHERE session_id = $1 AND agent_id = $2 AND turn >= $3 AND kind IN (1, 2, 4)",
+    )
+    .bind(session_id)
+    .bind(agent_id)
+    .bind(i64::from(from_turn))
+    .execute(connection)
+    .await?;
     Ok(())
 }

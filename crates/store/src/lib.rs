@@ -5,6 +5,7 @@
 
 mod catalogue;
 mod database;
+mod files;
 mod items;
 mod log;
 mod schema;
@@ -19,6 +20,7 @@ use tokio::sync::mpsc;
 
 pub use crate::{
     catalogue::{Listed, SessionFilter},
+    files::{CHUNK_BYTES, Owner},
     items::{Direction, ItemPage, ItemSelection},
     log::{Commit, Head},
     schema::FORMAT_VERSION,

@@ -1,7 +1,7 @@
 //! A session's log: appending to it, and reading it back.
 
 use futures_util::{Stream, TryStreamExt};
-use myelin_proto::{Event, Item, LogEntry, Session, SessionState};
+use myelin_proto::{Event, Item, LogEntry, Session, SessionState, event::Kind};
 use prost::Message;
 use sqlx::{AnyConnection, Row};
 
@@ -11,6 +11,8 @@ use crate::{Error, Result, Store, catalogue, decode, items, signed, writer::Writ
 pub struct Commit<'a> {
     /// The position that the session was last stored at, or 0 for a new one.
     pub after: u64,
+    /// For a fork: the session, and the position that it must still be at, whose records this one starts with.
+    pub copy_of: Option<(&'a str, u64)>,
     /// The state that the events lead to.
     pub state: &'a SessionState,
     pub events: &'a [&'a Event],
@@ -36,7 +38,10 @@ pub(crate) struct Rows {
     pub(crate) after: u64,
     pub(crate) position: u64,
     pub(crate) at_ms: i64,
+    copy_of: Option<(String, u64)>,
     entry: Vec<u8>,
+    /// Agents, and the turn from which each loses its items.
+    removals: Vec<(String, u32)>,
     checkpoint: Option<Vec<u8>>,
     items: Vec<items::ItemRow>,
 }
@@ -49,7 +54,15 @@ impl Store {
         for event in commit.events {
             prost::encoding::message::encode(1, *event, &mut entry);
         }
+        let removals = commit.events.iter().filter_map(|event| match &event.kind {
+            Some(Kind::TurnsRemoved(removed)) => {
+                Some((event.agent_id.clone(), removed.removal.as_ref()?.from_turn))
+            }
+            _ => None,
+        });
         let rows = Rows {
+            copy_of: commit.copy_of.map(|(id, position)| (id.to_owned(), position)),
+            removals: removals.collect(),
             session: commit.state.session.clone().unwrap_or_default(),
             after: commit.after,
             position: commit.state.position,
@@ -59,6 +72,10 @@ impl Store {
             items: commit.items.iter().filter_map(items::ItemRow::of).collect(),
         };
         self.write(Write::Session(Box::new(rows))).await
+    }
+
+    pub async fn delete_session(&self, id: &str) -> Result<()> {
+        self.write(Write::DeleteSession { id: id.to_owned() }).await
     }
 
     pub async fn head(&self, session_id: &str) -> Result<Option<Head>> {
@@ -129,6 +146,12 @@ pub(crate) async fn write(connection: &mut AnyConnection, rows: &Rows) -> Result
     if !catalogue::write(connection, rows).await? {
         return Err(Error::Conflict);
     }
+    if let Some((original, position)) = &rows.copy_of {
+        copy(connection, original, *position, session_id).await?;
+    }
+    for (agent_id, from_turn) in &rows.removals {
+        items::remove(connection, session_id, agent_id, *from_turn).await?;
+    }
     if !rows.entry.is_empty() {
         sqlx::query("INSERT INTO log (session_id, position, last_seq, body) VALUES ($1, $2, $3, $4)")
             .bind(session_id)
@@ -149,4 +172,32 @@ pub(crate) async fn write(connection: &mut AnyConnection, rows: &Rows) -> Result
         .await?;
     }
     items::write(connection, session_id, &rows.items).await
+}
+
+async fn copy(connection: &mut AnyConnection, original: &str, position: u64, fork: &str) -> Result<()> {
+    let unchanged = sqlx::query("SELECT 1 FROM sessions WHERE id = $1 AND position = $2").bind(original);
+    unchanged.bind(signed(position)).fetch_optional(&mut *connection).await?.ok_or(Error::Conflict)?;
+    for statement in [
+        "INSERT INTO log SELECT $2, position, last_seq, body FROM log WHERE session_id = $1",
+        "INSERT INTO items SELECT $2, agent_id, turn, position, kind, id, body FROM items WHERE session_id = $1",
+        "INSERT INTO files SELECT $2, id, body FROM files WHERE owner = $1",
+        "INSERT INTO file_chunks SELECT $2, id, start, bytes FROM file_chunks WHERE owner = $1",
+    ] {
+        sqlx::query(statement).bind(original).bind(fork).execute(&mut *connection).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn delete(connection: &mut AnyConnection, session_id: &str) -> Result<()> {
+    for statement in [
+        "DELETE FROM sessions WHERE id = $1",
+        "DELETE FROM log WHERE session_id = $1",
+        "DELETE FROM checkpoints WHERE session_id = $1",
+        "DELETE FROM items WHERE session_id = $1",
+        "DELETE FROM files WHERE owner = $1",
+        "DELETE FROM file_chunks WHERE owner = $1",
+    ] {
+        sqlx::query(statement).bind(session_id).execute(&mut *connection).await?;
+    }
+    Ok(())
 }

@@ -26,7 +26,15 @@ async fn commit(store: &Store, id: &str, after: u64, position: u64) -> Result<()
     let kind = Some(item::Kind::FinishedTurn(Turn { number: turn, ..Turn::default() }));
     let items = [Item { agent_id: "main".into(), turn, position, kind }];
     store
-        .commit(Commit { after, state: &state, events: &[&event], items: &items, checkpoint: true, at_ms: 0 })
+        .commit(Commit {
+            after,
+            copy_of: None,
+            state: &state,
+            events: &[&event],
+            items: &items,
+            checkpoint: true,
+            at_ms: 0,
+        })
         .await
 }
 

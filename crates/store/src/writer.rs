@@ -4,7 +4,7 @@ use myelin_proto::Workspace;
 use sqlx::{AnyConnection, Connection};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Error, Result, Store, StoredToken, items, log, tokens, workspaces};
+use crate::{Error, Result, Store, StoredToken, files, items, log, tokens, workspaces};
 
 /// Writes that can wait at once, and so the size of the largest group.
 const QUEUE: usize = 1024;
@@ -12,6 +12,8 @@ const QUEUE: usize = 1024;
 pub(crate) enum Write {
     Session(Box<log::Rows>),
     Items { session_id: String, rows: Vec<items::ItemRow> },
+    DeleteSession { id: String },
+    File(files::FileWrite),
     Workspace(Workspace),
     PutToken(StoredToken),
     DeleteToken { name: String },
@@ -82,6 +84,8 @@ async fn apply(connection: &mut AnyConnection, write: &Write) -> Result<()> {
     match write {
         Write::Session(rows) => log::write(connection, rows).await,
         Write::Items { session_id, rows } => items::write(connection, session_id, rows).await,
+        Write::DeleteSession { id } => log::delete(connection, id).await,
+        Write::File(write) => files::write(connection, write).await,
         Write::Workspace(workspace) => workspaces::write(connection, workspace).await,
         Write::PutToken(token) => tokens::write(connection, token).await,
         Write::DeleteToken { name } => tokens::delete(connection, name).await,

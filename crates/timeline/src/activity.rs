@@ -14,7 +14,8 @@ pub(crate) fn of_session(state: &SessionState) -> Activity {
     // Approvals sort before questions.
     let pending = state.pending_interactions().map(Interaction::category).min();
     Activity {
-        busy: state.agents.iter().any(|timeline| timeline.running_turn().is_some()),
+        busy: state.agents.iter().any(AgentTimeline::is_busy),
+        compacting: main.is_some_and(|main| main.compaction.is_some()),
         main_turn_active: main.and_then(AgentTimeline::running_turn).is_some(),
         pending_interaction: pending.unwrap_or(InteractionKind::Unspecified).into(),
         last_turn: last_turn.into(),

@@ -1,8 +1,8 @@
 //! What an event does to its agent's timeline: the dispatch, and the entities beside the turns.
 
 use myelin_proto::{
-    Agent, AgentCreated, AgentTimeline, Change, Event, Interaction, InteractionKind, Item, Prompt,
-    PromptState, Task, change, event::Kind, item, task,
+    Agent, AgentCreated, AgentTimeline, Change, Event, Interaction, InteractionKind, Item, Note, Prompt,
+    PromptState, Settings, change, event::Kind, item, marker,
 };
 
 use crate::activity;
@@ -24,6 +24,7 @@ impl AgentFold<'_> {
         }
         let before = self.timeline.agent.clone();
         self.dispatch(kind);
+        self.estimate_growth(kind);
         self.follow_phase();
         if self.timeline.agent != before {
             let agent = self.agent().clone();
@@ -41,7 +42,7 @@ impl AgentFold<'_> {
                 })?;
             }
             Kind::AgentCreated(created) => self.create(created),
-            Kind::SettingsChanged(settings) => self.agent().settings = Some(settings.clone()),
+            Kind::SettingsChanged(settings) => self.change_settings(settings),
             Kind::PromptSubmitted(submitted) => self.submit(submitted.prompt.as_ref()?),
             Kind::PromptWithdrawn(withdrawn) => {
                 self.finish_prompt(&withdrawn.prompt_id, PromptState::Aborted)?
@@ -57,7 +58,16 @@ impl AgentFold<'_> {
             Kind::ToolStarted(started) => self.start_tool(started)?,
             Kind::ToolFinished(finished) => self.finish_tool(finished)?,
             Kind::TaskStarted(task) => self.start_task(task),
+            Kind::TaskDetached(task) => self.detach_task(task),
+            Kind::TaskOutput(output) => self.append_task_output(output)?,
             Kind::TaskEnded(task) => self.end_task(task),
+            Kind::InputAdded(added) => self.add_input(added.input.as_ref()?)?,
+            Kind::CompactionStarted(started) => self.timeline.compaction = Some(started.clone()),
+            Kind::CompactionEnded(ended) => self.end_compaction(ended),
+            Kind::TurnsRemoved(removed) => self.remove_turns(removed)?,
+            Kind::FailureNoted(failure) => self.mark(marker::Kind::Notice(failure.clone())),
+            Kind::WarningRaised(note) => self.mark(marker::Kind::Warning(note.clone())),
+            Kind::HookBlocked(result) => self.mark(marker::Kind::Hook(result.clone())),
             Kind::TodosReplaced(todos) => {
                 self.timeline.todos = Some(todos.clone());
                 self.changed(change::Kind::Todos(todos.clone()));
@@ -88,8 +98,18 @@ impl AgentFold<'_> {
             delegation: created.delegation.clone(),
             created_at_ms: self.event.at_ms,
             settings: created.settings.clone(),
+            branch: created.branch.clone(),
             ..Agent::default()
         });
+    }
+
+    fn change_settings(&mut self, settings: &Settings) {
+        let before = self.agent().settings.replace(settings.clone());
+        match (before.is_some_and(|before| before.plan_mode), settings.plan_mode) {
+            (false, true) => self.mark(marker::Kind::PlanEntered(Note::default())),
+            (true, false) => self.mark(marker::Kind::PlanExited(Note::default())),
+            _ => {}
+        }
     }
 
     fn follow_phase(&mut self) {
@@ -104,8 +124,12 @@ impl AgentFold<'_> {
     }
 
     fn submit(&mut self, prompt: &Prompt) {
-        self.timeline.queue_held = false;
         self.timeline.prompts.push(prompt.clone());
+        if prompt.state() == PromptState::Blocked {
+            self.finish_prompt(&prompt.id, PromptState::Blocked);
+            return;
+        }
+        self.timeline.queue_held = false;
         // One that runs at once is first shown by its turn's start.
         if prompt.state() == PromptState::Queued {
             self.changed(change::Kind::Prompt(prompt.clone()));
@@ -139,21 +163,5 @@ impl AgentFold<'_> {
         self.timeline.interactions.retain(|open| open.id != interaction.id);
         self.changed(change::Kind::Interaction(interaction.clone()));
         self.settle(interaction.turn, interaction.position, item::Kind::Interaction(interaction.clone()));
-    }
-
-    fn start_task(&mut self, task: &Task) {
-        self.timeline.tasks.push(task.clone());
-        self.changed(change::Kind::Task(task.clone()));
-        self.change_call(&task.tool_call_id, |call| {
-            call.task_id = Some(task.id.clone());
-            call.child_agent_id =
-                task.kind.as_ref().map(|task::Kind::Subagent(child)| child.agent_id.clone());
-        });
-    }
-
-    fn end_task(&mut self, task: &Task) {
-        self.timeline.tasks.retain(|running| running.id != task.id);
-        self.changed(change::Kind::Task(task.clone()));
-        self.settle(task.turn, task.position, item::Kind::Task(task.clone()));
     }
 }

@@ -1,8 +1,8 @@
 //! The frames of the running step: streamed text, and tool calls from their first byte to their result.
 
 use myelin_proto::{
-    Frame, Reply, ReplyRecorded, Step, TextBlock, TextDelta, ToolCall, ToolCallState, ToolFinished,
-    ToolInputDelta, ToolStarted, change, frame,
+    Frame, Input, PromptState, Reply, ReplyRecorded, Step, TextBlock, TextDelta, ToolCall, ToolCallState,
+    ToolFinished, ToolInputDelta, ToolStarted, change, frame,
 };
 
 use crate::agent::AgentFold;
@@ -29,7 +29,7 @@ impl AgentFold<'_> {
     pub(crate) fn append_text(&mut self, delta: &TextDelta) -> Option<()> {
         let step = self.running_step()?;
         if open_block(step, delta.kind).is_none() {
-            let number = step.text_blocks().next_back().map_or(0, |block| block.number) + 1;
+            let number = step.next_block_number();
             let frame = Frame::from(TextBlock { number, kind: delta.kind, ..TextBlock::default() });
             step.frames.push(frame.clone());
             let opened = put(step, frame);
@@ -75,12 +75,15 @@ impl AgentFold<'_> {
         let step = self.running_step()?;
         step.frames.clone_from(&recorded.frames);
         step.reply.clone_from(&recorded.reply);
-        let puts: Vec<change::Kind> = recorded.frames.iter().map(|frame| put(step, frame.clone())).collect();
+        let from_model =
+            recorded.frames.iter().filter(|frame| !matches!(frame.kind, Some(frame::Kind::Input(_))));
+        let puts: Vec<change::Kind> = from_model.map(|frame| put(step, frame.clone())).collect();
         let header = Step {
             turn: step.turn,
             number: step.number,
             started_at_ms: step.started_at_ms,
             reply: step.reply.clone(),
+            reminder: step.reminder.clone(),
             ..Step::default()
         };
         for kind in puts {
@@ -89,17 +92,31 @@ impl AgentFold<'_> {
         if let Some(reply) = &recorded.reply {
             self.changed(change::Kind::Step(header));
             self.count_usage(reply);
+            self.measure_context(reply, &recorded.frames);
         }
         Some(())
     }
 
-    fn count_usage(&mut self, reply: &Reply) {
+    pub(crate) fn count_usage(&mut self, reply: &Reply) {
         let Some(usage) = reply.usage else { return };
         let agent = self.agent();
         *agent.total_usage.get_or_insert_default() += usage;
         *agent.turn_usage.get_or_insert_default() += usage;
         *agent.usage_by_model.entry(reply.model.clone()).or_default() += usage;
-        agent.context_tokens = usage.total_input().saturating_add(usage.output);
+    }
+
+    /// The latest step takes it even if it has ended, as one that awaits a retry has.
+    pub(crate) fn add_input(&mut self, input: &Input) -> Option<()> {
+        let step = self.timeline.turns.last_mut()?.steps.last_mut()?;
+        let frame = Frame { kind: Some(frame::Kind::Input(input.clone())) };
+        step.frames.push(frame.clone());
+        let (turn, added) = (step.turn, put(step, frame));
+        self.changed(added);
+        self.announced(input.notice.as_ref());
+        let prompt =
+            self.timeline.prompts.iter_mut().find(|prompt| Some(&prompt.id) == input.prompt_id.as_ref())?;
+        (prompt.turn, prompt.steered) = (Some(turn), true);
+        self.finish_prompt(input.prompt_id(), PromptState::Completed)
     }
 
     pub(crate) fn start_tool(&mut self, started: &ToolStarted) -> Option<()> {
@@ -111,6 +128,8 @@ impl AgentFold<'_> {
         self.change_call(&finished.tool_call_id, |call| {
             call.set_state(if finished.is_error { ToolCallState::Failed } else { ToolCallState::Done });
             call.output.clone_from(&finished.output);
+            call.media.clone_from(&finished.media);
+            call.file_change.clone_from(&finished.file_change);
             call.progress = None;
             call.ended_at_ms = Some(at_ms);
         })

@@ -6,10 +6,13 @@
 
 mod activity;
 mod agent;
+mod context;
 mod frames;
 mod items;
+mod markers;
 mod numbering;
 mod session;
+mod tasks;
 mod turns;
 
 use std::collections::HashMap;
@@ -19,7 +22,7 @@ use myelin_proto::{
 };
 
 use crate::agent::AgentFold;
-pub use crate::items::attach;
+pub use crate::{context::estimate_tokens, items::attach};
 
 #[derive(Debug, Default, Clone)]
 pub struct Timeline {
@@ -60,7 +63,9 @@ impl Timeline {
         let span = numbering::span(&kind);
         let position = self.state.position + 1 + numbering::gap(&kind);
         numbering::place(&mut kind, position, self.agent(agent_id));
-        let seq = self.session().last_seq + u64::from(span);
+        // A fork goes on with its original's log, but numbers its own events from 1.
+        let last_seq = if matches!(kind, Kind::SessionCreated(_)) { 0 } else { self.session().last_seq };
+        let seq = last_seq + u64::from(span);
         let mut event =
             Event { position, seq, span, batch: 0, at_ms, agent_id: agent_id.to_owned(), kind: Some(kind) };
 

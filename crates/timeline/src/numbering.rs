@@ -1,6 +1,6 @@
 //! The numbers that an event takes.
 
-use myelin_proto::{AgentTimeline, PromptState, TurnState, event::Kind};
+use myelin_proto::{AgentTimeline, ContentPart, Origin, PromptState, TurnState, event::Kind};
 
 /// Volatile events take positions and batch numbers that no stored event accounts for. After a crash
 /// both counts jump by more than can have been taken since the last commit.
@@ -16,6 +16,7 @@ pub(crate) fn span(kind: &Kind) -> u32 {
         Kind::TextDelta(_)
         | Kind::ToolInputDelta(_)
         | Kind::ToolProgressed(_)
+        | Kind::TaskOutput(_)
         | Kind::ArchiveChanged(_)
         | Kind::SettingsChanged(_)
         | Kind::TurnResumed(_)
@@ -32,14 +33,27 @@ pub(crate) fn span(kind: &Kind) -> u32 {
         | Kind::InteractionSettled(_)
         | Kind::ToolStarted(_)
         | Kind::ToolFinished(_)
-        | Kind::TaskEnded(_) => 1,
-        Kind::TurnStarted(_) | Kind::TaskStarted(_) => 2,
+        | Kind::CompactionStarted(_)
+        | Kind::CompactionEnded(_)
+        | Kind::TurnsRemoved(_)
+        | Kind::FailureNoted(_)
+        | Kind::WarningRaised(_)
+        | Kind::HookBlocked(_) => 1,
+        Kind::TaskDetached(_) => 2,
+        Kind::TaskStarted(task) => 2 * u32::from(task.subagent().is_some()) + 2 * u32::from(task.detached),
+        Kind::TaskEnded(task) => u32::from(task.subagent().is_some()) + 2 * u32::from(task.detached),
+        Kind::TurnStarted(started) => ContentPart::skills(&started.input).fold(2, |span, _| span + 1),
+        Kind::InputAdded(added) => {
+            1 + u32::from(added.input.as_ref().is_some_and(|input| input.origin() == Origin::User))
+        }
         Kind::PromptSubmitted(submitted) => {
             1 + u32::from(
-                submitted.prompt.as_ref().is_some_and(|prompt| prompt.state() == PromptState::Queued),
+                submitted.prompt.as_ref().is_some_and(|prompt| prompt.state() != PromptState::Running),
             )
         }
-        Kind::TurnEnded(ended) => 2 + u32::from(ended.state() == TurnState::Failed),
+        Kind::TurnEnded(ended) => {
+            1 + u32::from(ended.state() == TurnState::Failed) + u32::from(!ended.prompt_id.is_empty())
+        }
     }
 }
 

@@ -10,7 +10,15 @@ pub(crate) fn apply(state: &mut SessionState, event: &Event, kind: &Kind) {
     }
     let session = state.session.get_or_insert_default();
     match kind {
-        Kind::SessionCreated(created) => *session = Session::clone(created),
+        Kind::SessionCreated(created) => {
+            *session = Session::clone(created);
+            state.grants.clear();
+        }
+        Kind::CompactionEnded(ended) => {
+            let usage = ended.completed.as_ref().and_then(|completed| completed.reply.as_ref()?.usage);
+            *session.usage.get_or_insert_default() += usage.unwrap_or_default();
+        }
+        Kind::TurnsRemoved(removed) => session.message_count = removed.message_count,
         Kind::SessionUpdated(updated) => {
             if let Some(title) = &updated.title {
                 session.title.clone_from(title);
@@ -46,7 +54,7 @@ pub(crate) fn apply(state: &mut SessionState, event: &Event, kind: &Kind) {
 
     let Some(main) = state.agents.first().filter(|_| event.agent_id == MAIN_AGENT) else { return };
     let adds_message = match kind {
-        Kind::TurnStarted(_) | Kind::ToolFinished(_) => true,
+        Kind::TurnStarted(_) | Kind::ToolFinished(_) | Kind::InputAdded(_) => true,
         Kind::ReplyRecorded(_) => main.running_step().is_some_and(|step| step.has_message()),
         _ => false,
     };

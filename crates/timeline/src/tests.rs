@@ -11,7 +11,7 @@ fn mid_step() -> (Timeline, Vec<Update>) {
         Kind::AgentCreated(AgentCreated::default()),
         Kind::PromptSubmitted(PromptSubmitted { prompt: Some(prompt), queue_length: 0 }),
         Kind::TurnStarted(TurnStarted { prompt_id: "p".into(), ..TurnStarted::default() }),
-        Kind::StepStarted(StepStarted { turn: 0, step: 1 }),
+        Kind::StepStarted(StepStarted { step: 1, ..StepStarted::default() }),
     ]
     .map(|kind| timeline.record(MAIN_AGENT, 1, kind));
     (timeline, updates.into())

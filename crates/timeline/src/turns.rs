@@ -1,7 +1,7 @@
 //! Turns and steps: their starts and ends.
 
 use myelin_proto::{
-    CancelReason, Marker, Phase, PromptState, Step, StepEnded, StepStarted, Turn, TurnEnded, TurnResumed,
+    CancelReason, Phase, PromptState, Step, StepEnded, StepStarted, Turn, TurnEnded, TurnResumed,
     TurnStarted, TurnState, Usage, change, item, marker, phase, step_end, turn_ended::Cause,
 };
 
@@ -19,6 +19,7 @@ impl AgentFold<'_> {
             origin: started.origin,
             prompt_id: started.prompt_id.clone(),
             input: started.input.clone(),
+            notice: started.notice.clone(),
             started_at_ms: self.event.at_ms,
             ..Turn::default()
         };
@@ -26,6 +27,7 @@ impl AgentFold<'_> {
         self.timeline.turns = vec![turn];
         self.timeline.turn_count = started.turn + 1;
         self.timeline.crashes = 0;
+        self.announced(started.notice.as_ref());
         self.agent().turn_usage = Some(Usage::default());
         if let Some(prompt) = self.timeline.prompts.iter_mut().find(|prompt| prompt.id == started.prompt_id) {
             prompt.set_state(PromptState::Running);
@@ -68,21 +70,9 @@ impl AgentFold<'_> {
         self.changed(change::Kind::Turn(turn.clone()));
         self.settle(turn.number, self.event.position, item::Kind::FinishedTurn(Turn { steps, ..turn }));
         if let Some(note) = note {
-            self.mark(ended.turn, note);
+            self.mark(note);
         }
         self.finish_prompt(&ended.prompt_id, prompt_state)
-    }
-
-    fn mark(&mut self, after_turn: u32, kind: marker::Kind) {
-        let count = match kind {
-            marker::Kind::Interruption(_) => &mut self.timeline.interruption_count,
-            marker::Kind::Notice(_) => &mut self.timeline.notice_count,
-        };
-        *count += 1;
-        let (position, at_ms) = (self.event.position, self.event.at_ms);
-        let marker = Marker { number: *count, after_turn, position, at_ms, kind: Some(kind) };
-        self.changed(change::Kind::Marker(marker.clone()));
-        self.settle(after_turn, position, item::Kind::Marker(marker));
     }
 
     pub(crate) fn start_step(&mut self, started: &StepStarted) -> Option<()> {
@@ -90,8 +80,11 @@ impl AgentFold<'_> {
             turn: started.turn,
             number: started.step,
             started_at_ms: self.event.at_ms,
+            reminder: started.reminder.clone(),
             ..Step::default()
         };
+        self.timeline.told_to_plan =
+            self.agent().settings.as_ref().is_some_and(|settings| settings.plan_mode);
         self.timeline.turns.last_mut()?.steps.push(step.clone());
         self.changed(change::Kind::Step(step));
         Some(())
