@@ -44,6 +44,10 @@ impl Environment {
     pub fn variables(&self) -> &[(String, String)] {
         &self.0
     }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().rfind(|(candidate, _)| candidate == name).map(|(_, value)| value.as_str())
+    }
 }
 
 impl fmt::Debug for Environment {

@@ -5,9 +5,13 @@
 
 mod call;
 mod environment;
+mod files;
+mod guard;
 mod local;
 mod sandbox;
+mod shell;
 mod spec;
+mod text;
 mod workspace;
 
 pub use call::{AgentCall, Call, Question, QuestionOption, Todo, TodoStatus};

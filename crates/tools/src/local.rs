@@ -1,9 +1,16 @@
 //! Calls that act on the workspace: what they would do, and doing it.
 
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::Workspace;
+use crate::files::{self, FileTool};
+use crate::guard::{Access, is_credential};
+use crate::shell::Bash;
+use crate::text::one_line;
+use crate::{Call, Workspace};
 
 /// What a call would do, for deciding whether to ask and for showing the question.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,16 +73,76 @@ pub struct Outcome {
     pub is_error: bool,
 }
 
-//CALL
-#[derive(Debug)]
-pub struct LocalCall {}
+/// A call that reads or changes files, or runs a command.
+#[derive(Clone, Debug)]
+pub struct LocalCall {
+    tool: LocalTool,
+    /// Where the path led when the call was judged. A link that moves afterwards must not redirect it.
+    planned: OnceLock<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum LocalTool {
+    File(Arc<dyn FileTool>),
+    Bash(Arc<Bash>),
+}
+
+impl From<LocalTool> for Call {
+    fn from(tool: LocalTool) -> Self {
+        Call::Local(LocalCall { tool, planned: OnceLock::new() })
+    }
+}
 
 impl LocalCall {
-    pub fn plan(&self, _: &Workspace) -> Result<Plan, String> {
-        Err("Workspace tools are not built.".into())
+    /// Says what the call would do, or why it is refused whoever approves. Blocks to resolve paths.
+    pub fn plan(&self, workspace: &Workspace) -> Result<Plan, String> {
+        let target = self.target(workspace)?;
+        let path = target.display().to_string();
+        let tool = match &self.tool {
+            LocalTool::Bash(bash) => return Ok(bash.plan(path)),
+            LocalTool::File(tool) => tool,
+        };
+        let risk = match tool.access() {
+            Access::Write => Risk::Edit,
+            Access::Read if workspace.contains(&target) && !is_credential(&target) => Risk::Read,
+            Access::Read => Risk::SensitiveRead,
+        };
+        let (verb, display) = tool.describe(path.clone());
+        let action = one_line(&format!("{verb} {}", workspace.shorten(&target)));
+        Ok(Plan { action, display, risk, subject: path })
     }
 
-    pub async fn run(self, _: Workspace, _: Control) -> Outcome {
-        Outcome { output: "Workspace tools are not built.".into(), is_error: true }
+    /// Carries the call out. Dropping the future stops it as cancelling does, without waiting.
+    pub async fn run(self, workspace: Workspace, control: Control) -> Outcome {
+        let result = match self.tool.clone() {
+            LocalTool::File(tool) => files::run(tool, self, workspace, &control.cancel).await,
+            LocalTool::Bash(bash) => bash.run(self, workspace, control).await,
+        };
+        match result {
+            Ok(output) => Outcome { output, is_error: false },
+            Err(output) => Outcome { output, is_error: true },
+        }
     }
+
+    /// The guarded path that the call acts on: its file, or its command's folder.
+    pub(crate) fn target(&self, workspace: &Workspace) -> Result<PathBuf, String> {
+        let (path, access) = match &self.tool {
+            LocalTool::File(tool) => (tool.path(), tool.access()),
+            LocalTool::Bash(bash) => (bash.cwd(), Access::Read),
+        };
+        let target = workspace.resolve(path, access)?;
+        if *self.planned.get_or_init(|| target.clone()) != target {
+            return Err(format!("{path} leads somewhere else than when the call was checked. Call again."));
+        }
+        Ok(target)
+    }
+}
+
+pub(crate) const CANCELLED: &str = "Cancelled.";
+
+/// Runs file system work off the async runtime.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| format!("The tool failed: {error}"))?
 }

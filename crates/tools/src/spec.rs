@@ -9,6 +9,8 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::call::{Agent, Arguments, AskUserQuestion, Call, TodoList};
+use crate::files::{Edit, Glob, Grep, Read, Write};
+use crate::shell::Bash;
 
 /// What the model is told about a tool.
 #[derive(Debug)]
@@ -31,7 +33,17 @@ pub(crate) struct Tool {
     spec: fn() -> Spec,
 }
 
-pub(crate) const TOOLS: &[Tool] = &[tool::<TodoList>(), tool::<AskUserQuestion>(), tool::<Agent>()];
+pub(crate) const TOOLS: &[Tool] = &[
+    tool::<Read>(),
+    tool::<Write>(),
+    tool::<Edit>(),
+    tool::<Glob>(),
+    tool::<Grep>(),
+    tool::<Bash>(),
+    tool::<TodoList>(),
+    tool::<AskUserQuestion>(),
+    tool::<Agent>(),
+];
 
 const fn tool<A: Arguments>() -> Tool {
     Tool { name: A::NAME, parse: A::parse, spec: spec::<A> }

@@ -1,9 +1,10 @@
 //! Where a session's tools work.
 
-use std::path::PathBuf;
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::{Environment, Sandbox};
+use crate::{Environment, Sandbox, SandboxMode};
 
 /// Everything that a tool needs to know about its session.
 #[derive(Clone, Debug)]
@@ -14,4 +15,30 @@ pub struct Workspace {
     pub session_dir: PathBuf,
     pub sandbox: Arc<Sandbox>,
     pub environment: Environment,
+}
+
+impl Workspace {
+    /// Whether a resolved path is the session's own: in the project or the session's folder.
+    pub(crate) fn contains(&self, path: &Path) -> bool {
+        path.starts_with(&self.root) || path.starts_with(&self.session_dir)
+    }
+
+    /// A resolved path as the model should see it: relative to the root when inside it.
+    pub(crate) fn shorten<'a>(&self, path: &'a Path) -> Cow<'a, str> {
+        match path.strip_prefix(&self.root) {
+            Ok(inside) if inside.as_os_str().is_empty() => ".".into(),
+            Ok(inside) => inside.to_string_lossy(),
+            Err(_) => path.to_string_lossy(),
+        }
+    }
+
+    /// The only folders where tools may write, if the sandbox's mode names any.
+    pub(crate) fn writable_folders(&self) -> Option<Vec<PathBuf>> {
+        (self.sandbox.mode() == SandboxMode::Workspace).then(|| {
+            let temporary =
+                ["/tmp", "/var/tmp", "/dev/shm"].into_iter().chain(self.environment.get("TMPDIR"));
+            let temporary = temporary.filter_map(|folder| std::fs::canonicalize(folder).ok());
+            temporary.chain([self.root.clone(), self.session_dir.clone()]).collect()
+        })
+    }
 }

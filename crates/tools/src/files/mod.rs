@@ -1,0 +1,89 @@
+//! The tools that run inside the server, on a blocking thread and behind the path guard.
+
+mod edit;
+mod glob;
+mod grep;
+mod listing;
+mod read;
+mod replace;
+mod walk;
+mod write;
+
+use std::fmt::Debug;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::{edit::Edit, glob::Glob, grep::Grep, read::Read, write::Write};
+use crate::guard::Access;
+use crate::local::{CANCELLED, LocalTool, blocking};
+use crate::{Call, Display, LocalCall, Workspace};
+
+pub(crate) trait FileTool: Debug + Send + Sync + 'static {
+    /// The file or folder as the model named it.
+    fn path(&self) -> &str;
+
+    fn access(&self) -> Access;
+
+    /// A verb for the call's title, and its details given the resolved path.
+    fn describe(&self, path: String) -> (&'static str, Display);
+
+    fn run(&self, job: &Job) -> io::Result<String>;
+}
+
+/// A call that has passed the guard.
+pub(crate) struct Job {
+    workspace: Workspace,
+    target: PathBuf,
+    cancel: CancellationToken,
+}
+
+impl Job {
+    fn check_cancelled(&self) -> io::Result<()> {
+        if self.cancel.is_cancelled() { Err(io::Error::other(CANCELLED)) } else { Ok(()) }
+    }
+
+    /// Wraps a file so that a long pass over it ends when the call is cancelled.
+    fn interruptible<R: io::Read>(&self, reader: R) -> Interruptible<'_, R> {
+        Interruptible { reader, job: self }
+    }
+}
+
+struct Interruptible<'a, R> {
+    reader: R,
+    job: &'a Job,
+}
+
+impl<R: io::Read> io::Read for Interruptible<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.job.check_cancelled()?;
+        self.reader.read(buffer)
+    }
+}
+
+fn call(tool: impl FileTool) -> Result<Call, String> {
+    Ok(LocalTool::File(Arc::new(tool)).into())
+}
+
+pub(crate) async fn run(
+    tool: Arc<dyn FileTool>,
+    call: LocalCall,
+    workspace: Workspace,
+    cancel: &CancellationToken,
+) -> Result<String, String> {
+    let access = tool.access();
+    let job_cancel = cancel.child_token();
+    let _stop_when_dropped = job_cancel.clone().drop_guard();
+    let work = blocking(move || {
+        let job = Job { target: call.target(&workspace)?, workspace, cancel: job_cancel };
+        job.check_cancelled().map_err(|error| error.to_string())?;
+        tool.run(&job).map_err(|error| format!("{}: {error}", job.workspace.shorten(&job.target)))
+    });
+    match access {
+        Access::Read => cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(CANCELLED.into())),
+        // The model must learn whether a write that had begun took effect.
+        Access::Write => work.await,
+    }
+}

@@ -1,0 +1,59 @@
+//! The files that Glob and Grep look at.
+
+use std::io;
+use std::path::Path;
+
+use globset::{GlobBuilder, GlobMatcher};
+use ignore::{DirEntry, WalkBuilder};
+
+use super::Job;
+
+/// A glob over paths below the searched folder. One without a slash matches names at any depth.
+pub(super) struct PathPattern {
+    matcher: GlobMatcher,
+    is_negated: bool,
+}
+
+impl PathPattern {
+    /// `field` names the argument in errors.
+    pub(super) fn new(field: &str, pattern: &str, base: &Path) -> io::Result<Self> {
+        let (is_negated, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
+        let relative = match Path::new(pattern).strip_prefix(base) {
+            Ok(inside) => inside.to_string_lossy().into_owned(),
+            Err(_) if pattern.starts_with('/') || pattern.starts_with("../") => {
+                return Err(io::Error::other(format!(
+                    "{field} leaves this folder; name another one in path"
+                )));
+            }
+            Err(_) if pattern.contains('/') => pattern.trim_start_matches("./").to_owned(),
+            Err(_) => format!("**/{pattern}"),
+        };
+        let glob = GlobBuilder::new(&relative).literal_separator(true).build();
+        let glob = glob.map_err(|error| io::Error::other(format!("invalid {field}: {}", error.kind())))?;
+        Ok(Self { matcher: glob.compile_matcher(), is_negated })
+    }
+
+    pub(super) fn matches(&self, path: &Path, base: &Path) -> bool {
+        self.matcher.is_match(path.strip_prefix(base).unwrap_or(path)) != self.is_negated
+    }
+}
+
+/// A walk from the job's target in name order, so that pages follow on from each other. It follows no links.
+pub(super) fn walker(job: &Job, include_ignored: bool) -> io::Result<WalkBuilder> {
+    job.target.metadata()?;
+    let workspace = job.workspace.clone();
+    let mut builder = WalkBuilder::new(&job.target);
+    builder
+        .standard_filters(!include_ignored)
+        .hidden(false)
+        .require_git(false)
+        .current_dir(&workspace.root)
+        .sort_by_file_path(|left, right| left.as_os_str().cmp(right.as_os_str()))
+        .filter_entry(move |entry| entry.file_name() != ".git" && !workspace.is_hidden(entry.path()));
+    Ok(builder)
+}
+
+/// The walk's entries, less those that cannot be read. Yields an error once the job is cancelled.
+pub(super) fn entries(job: &Job, walker: &WalkBuilder) -> impl Iterator<Item = io::Result<DirEntry>> {
+    walker.build().flatten().map(|entry| job.check_cancelled().map(|()| entry))
+}
