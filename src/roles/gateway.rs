@@ -1,0 +1,38 @@
+//! `myelin gateway`.
+
+use std::process::ExitCode;
+
+use myelin_gateway::Gateway;
+use myelin_service::Home;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::{Ready, Supervision};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Flags {
+    #[command(flatten)]
+    gateway: myelin_gateway::Flags,
+    #[command(flatten)]
+    supervision: Supervision,
+}
+
+pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
+    let Flags { gateway, supervision } = flags;
+    super::serve("gateway", supervision, |shutdown| async move {
+        raise_open_file_limit();
+        let gateway = Gateway::bind(home, gateway).await?;
+        let successor_args = vec![format!("--port={}", gateway.address().port())];
+        supervision.announce(&Ready { url: Some(gateway.url()), successor_args })?;
+        gateway.serve(shutdown).await;
+        Ok(())
+    })
+}
+
+/// Each connection is an open file, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}

@@ -1,0 +1,104 @@
+//! Running one role as a process, and what such a process and its supervisor expect of each other.
+//!
+//! A supervised role's standard input is a lifeline that closes when the supervisor dies. On its standard
+//! output it writes one line, a [`Ready`], once it serves.
+
+pub(crate) mod engine;
+pub(crate) mod gateway;
+
+use std::io::{self, Write};
+use std::process::{self, ExitCode};
+use std::{fmt, thread};
+
+use myelin_service::shutdown::Signals;
+use myelin_service::telemetry;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+/// The exit status that goes with a [`Fatal`] error: `EX_CONFIG` of `sysexits.h`.
+pub(crate) const FATAL_EXIT: u8 = 78;
+
+/// An error that starting the role again would only repeat.
+#[derive(Debug)]
+pub(crate) struct Fatal(String);
+
+impl fmt::Display for Fatal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Fatal {}
+
+/// What a role tells its supervisor once it serves.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Ready {
+    /// Where people reach it, if they do.
+    pub(crate) url: Option<String>,
+    /// Further arguments that make a successor take this process's place.
+    pub(crate) successor_args: Vec<String>,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub(crate) struct Supervision {
+    /// Report to, and die with, the process that started this one
+    #[arg(long, hide = true)]
+    supervised: bool,
+}
+
+impl Supervision {
+    pub(crate) const FLAG: &str = "--supervised";
+
+    fn announce(self, ready: &Ready) -> io::Result<()> {
+        if self.supervised {
+            writeln!(io::stdout(), "{}", serde_json::to_string(ready)?)
+        } else {
+            ready.url.iter().for_each(|url| crate::say(&format!("listening on {url}")));
+            Ok(())
+        }
+    }
+}
+
+/// Runs a role to its end. The first signal cancels its token, and a second ends the process.
+fn serve<Role>(
+    name: &'static str,
+    supervision: Supervision,
+    role: impl FnOnce(CancellationToken) -> Role,
+) -> anyhow::Result<ExitCode>
+where
+    Role: Future<Output = anyhow::Result<()>> + Send + 'static,
+{
+    if supervision.supervised {
+        thread::Builder::new().name("lifeline".into()).spawn(die_with_supervisor)?;
+    }
+    let runtime = myelin_service::runtime()?;
+    let outcome = runtime.block_on(async {
+        let _telemetry = telemetry::init(name);
+        let mut signals = Signals::listen()?;
+        let shutdown = CancellationToken::new();
+        // On a worker, the role hands work to the tasks that it spawns without waking another thread.
+        let mut role = tokio::spawn(role(shutdown.clone()));
+        loop {
+            tokio::select! {
+                outcome = &mut role => return outcome?,
+                () = signals.next() => {
+                    // A service manager may signal the supervisor and its roles alike, which is one request.
+                    anyhow::ensure!(
+                        supervision.supervised || !shutdown.is_cancelled(),
+                        "stopped without waiting for running work"
+                    );
+                    shutdown.cancel();
+                }
+            }
+        }
+    });
+    runtime.shutdown_background();
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+/// Does not drain: a supervisor that was killed meant everything to stop, and all that was acknowledged
+/// is on disk.
+fn die_with_supervisor() {
+    let _ = io::copy(&mut io::stdin(), &mut io::sink());
+    process::exit(1);
+}
