@@ -14,6 +14,23 @@ pub enum Call {
     TodoList(Option<Vec<Todo>>),
     AskUserQuestion(Vec<Question>),
     Agent(AgentCall),
+    TaskList {
+        active_only: bool,
+        limit: usize,
+    },
+    TaskOutput {
+        task_id: String,
+    },
+    TaskStop {
+        task_id: String,
+    },
+    EnterPlanMode,
+    /// The approaches that the user may choose between. Empty if the plan has only one.
+    ExitPlanMode(Vec<QuestionOption>),
+    Skill {
+        name: String,
+        arguments: String,
+    },
 }
 
 impl Call {
@@ -56,7 +73,7 @@ pub(crate) fn require_text(field: &str, text: &str) -> Result<(), String> {
 
 pub(crate) fn refuse_background(field: &str, asked: Option<bool>) -> Result<(), String> {
     match asked {
-        Some(true) => Err(format!("{field}: background work is not supported; call again without it")),
+        Some(true) => Err(format!("{field}: is not supported; call again without it")),
         _ => Ok(()),
     }
 }
@@ -158,7 +175,11 @@ impl Arguments for AskUserQuestion {
     }
 }
 
-fn require_distinct<'a>(list: &str, key: &str, texts: impl Iterator<Item = &'a str>) -> Result<(), String> {
+pub(crate) fn require_distinct<'a>(
+    list: &str,
+    key: &str,
+    texts: impl Iterator<Item = &'a str>,
+) -> Result<(), String> {
     let mut seen = Vec::new();
     for (index, text) in texts.enumerate() {
         let field = format!("{list}[{index}].{key}");
@@ -177,6 +198,7 @@ pub struct AgentCall {
     pub description: String,
     pub subagent_type: Option<String>,
     pub resume: Option<String>,
+    pub background: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -186,11 +208,11 @@ pub(crate) struct Agent {
     prompt: String,
     /// The task in three to five words.
     description: String,
-    /// The kind of subagent. Omit for the default.
+    /// "coder" (the default), or "explore", which can only read and search.
     subagent_type: Option<String>,
     /// The id of an earlier subagent to continue.
     resume: Option<String>,
-    #[schemars(skip)]
+    /// Return a task id at once. You are told when the subagent finishes.
     run_in_background: Option<bool>,
 }
 
@@ -200,13 +222,13 @@ impl Arguments for Agent {
         and wait for its report.";
 
     fn into_call(self) -> Result<Call, String> {
-        refuse_background("run_in_background", self.run_in_background)?;
         require_text("prompt", &self.prompt)?;
         Ok(Call::Agent(AgentCall {
             prompt: self.prompt,
             description: self.description,
             subagent_type: self.subagent_type.filter(|name| !name.is_empty()),
             resume: self.resume.filter(|id| !id.is_empty()),
+            background: self.run_in_background == Some(true),
         }))
     }
 }

@@ -7,10 +7,10 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::files::{self, FileTool};
-use crate::guard::{Access, is_credential};
+use crate::guard::Access;
 use crate::shell::Bash;
 use crate::text::one_line;
-use crate::{Call, Workspace};
+use crate::{Call, Outcome, Workspace};
 
 /// What a call would do, for deciding whether to ask and for showing the question.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +30,8 @@ pub enum Risk {
     /// Reads outside the workspace, or a file that looks like a credential.
     SensitiveRead,
     Edit,
+    /// Writes the plan file, which never needs asking.
+    PlanEdit,
     Command,
 }
 
@@ -42,6 +44,7 @@ pub enum Display {
     Edit { path: String, before: String, after: String },
     Glob { path: String, pattern: String },
     Grep { path: String, pattern: String },
+    Fetch { url: String },
 }
 
 /// The caller's hold on a running call.
@@ -52,6 +55,10 @@ pub struct Control {
     pub progress: mpsc::Sender<Progress>,
     /// Whether a person approved this very call.
     pub approved: bool,
+    /// Fires when a foreground command is sent to the background, whose timeout it then gets.
+    pub detached: CancellationToken,
+    /// Whether the session never asks, or a rule allowed the call.
+    pub unattended: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,11 +73,12 @@ pub enum Stream {
     Stderr,
 }
 
-/// The answer for the model.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outcome {
-    pub output: String,
-    pub is_error: bool,
+/// What the caller needs to run a Bash call as a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shell<'a> {
+    pub command: &'a str,
+    pub description: Option<&'a str>,
+    pub background: bool,
 }
 
 /// A call that reads or changes files, or runs a command.
@@ -94,6 +102,14 @@ impl From<LocalTool> for Call {
 }
 
 impl LocalCall {
+    /// The command, if this is a call of Bash.
+    pub fn shell(&self) -> Option<Shell<'_>> {
+        match &self.tool {
+            LocalTool::Bash(bash) => Some(bash.shell()),
+            _ => None,
+        }
+    }
+
     /// Says what the call would do, or why it is refused whoever approves. Blocks to resolve paths.
     pub fn plan(&self, workspace: &Workspace) -> Result<Plan, String> {
         let target = self.target(workspace)?;
@@ -103,8 +119,9 @@ impl LocalCall {
             LocalTool::File(tool) => tool,
         };
         let risk = match tool.access() {
+            Access::Write if target == workspace.plan_file() => Risk::PlanEdit,
             Access::Write => Risk::Edit,
-            Access::Read if workspace.contains(&target) && !is_credential(&target) => Risk::Read,
+            Access::Read if workspace.is_ordinary(&target) => Risk::Read,
             Access::Read => Risk::SensitiveRead,
         };
         let (verb, display) = tool.describe(path.clone());
@@ -118,10 +135,7 @@ impl LocalCall {
             LocalTool::File(tool) => files::run(tool, self, workspace, &control.cancel).await,
             LocalTool::Bash(bash) => bash.run(self, workspace, control).await,
         };
-        match result {
-            Ok(output) => Outcome { output, is_error: false },
-            Err(output) => Outcome { output, is_error: true },
-        }
+        result.unwrap_or_else(Outcome::failure)
     }
 
     /// The guarded path that the call acts on: its file, or its command's folder.

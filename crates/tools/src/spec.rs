@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::call::{Agent, Arguments, AskUserQuestion, Call, TodoList};
 use crate::files::{Edit, Glob, Grep, Read, Write};
+use crate::session_calls::{EnterPlanMode, ExitPlanMode, Skill, TaskList, TaskOutput, TaskStop};
 use crate::shell::Bash;
 
 /// What the model is told about a tool.
@@ -43,6 +44,12 @@ pub(crate) const TOOLS: &[Tool] = &[
     tool::<TodoList>(),
     tool::<AskUserQuestion>(),
     tool::<Agent>(),
+    tool::<TaskList>(),
+    tool::<TaskOutput>(),
+    tool::<TaskStop>(),
+    tool::<EnterPlanMode>(),
+    tool::<ExitPlanMode>(),
+    tool::<Skill>(),
 ];
 
 const fn tool<A: Arguments>() -> Tool {

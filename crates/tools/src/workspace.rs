@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::guard::is_credential;
 use crate::{Environment, Sandbox, SandboxMode};
 
 /// Everything that a tool needs to know about its session.
@@ -18,9 +19,19 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// Where the model writes its plan in plan mode.
+    pub fn plan_file(&self) -> PathBuf {
+        self.session_dir.join("plan.md")
+    }
+
     /// Whether a resolved path is the session's own: in the project or the session's folder.
     pub(crate) fn contains(&self, path: &Path) -> bool {
         path.starts_with(&self.root) || path.starts_with(&self.session_dir)
+    }
+
+    /// Whether a resolved path may be read without asking.
+    pub(crate) fn is_ordinary(&self, path: &Path) -> bool {
+        self.contains(path) && !is_credential(path)
     }
 
     /// A resolved path as the model should see it: relative to the root when inside it.

@@ -12,7 +12,7 @@ use super::replace::{Claim, starts_with_crlf_line, with_crlf};
 use super::{FileTool, Job};
 use crate::call::{Arguments, require_text};
 use crate::guard::{Access, open_file};
-use crate::{Call, Display};
+use crate::{Call, Display, Outcome};
 
 const LARGEST_FILE_MIB: u64 = 32;
 
@@ -54,7 +54,7 @@ impl FileTool for Edit {
         ("Editing", Display::Edit { path, before: self.old_string.clone(), after: self.new_string.clone() })
     }
 
-    fn run(&self, job: &Job) -> io::Result<String> {
+    fn run(&self, job: &Job) -> io::Result<Outcome> {
         let claim = Claim::new(&job.target);
         let file = open_file(&job.target)?;
         let size = file.metadata()?.len();
@@ -68,13 +68,15 @@ impl FileTool for Edit {
         let is_verbatim = self.old_string.contains('\r');
         let view = if is_verbatim { View::verbatim(&content) } else { View::without_crlf(&content) };
         let count = self.count_matches(&view.text)?;
-        claim.replace(Some(&file), |new| {
+        let change = job.change(claim, Some(&file), |new| {
             let mut new = BufWriter::new(new);
             self.write_edited(&content, &view, &mut new)?;
             new.flush()
         })?;
         let plural = if count == 1 { "" } else { "s" };
-        Ok(format!("Replaced {count} occurrence{plural} in {}.", job.workspace.shorten(&job.target)))
+        let output =
+            format!("Replaced {count} occurrence{plural} in {}.", job.workspace.shorten(&job.target));
+        Ok(Outcome { change, ..Outcome::success(output) })
     }
 }
 

@@ -10,7 +10,7 @@ use super::walk::{PathPattern, entries, walker};
 use super::{FileTool, Job};
 use crate::call::{Arguments, require_text};
 use crate::guard::Access;
-use crate::{Call, Display};
+use crate::{Call, Display, Outcome};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -51,7 +51,7 @@ impl FileTool for Glob {
         ("Finding files in", Display::Glob { path, pattern: self.pattern.clone() })
     }
 
-    fn run(&self, job: &Job) -> io::Result<String> {
+    fn run(&self, job: &Job) -> io::Result<Outcome> {
         if !job.target.metadata()?.is_dir() {
             return Err(io::Error::other("path must be a folder"));
         }
@@ -69,6 +69,6 @@ impl FileTool for Glob {
                 break;
             }
         }
-        Ok(listing.finish())
+        Ok(Outcome::success(listing.finish()))
     }
 }

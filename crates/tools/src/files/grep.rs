@@ -14,7 +14,7 @@ use super::{FileTool, Job};
 use crate::call::{Arguments, require_text};
 use crate::guard::{Access, is_credential, open_file};
 use crate::text::{abridge, push_note, without_line_ending};
-use crate::{Call, Display};
+use crate::{Call, Display, Outcome};
 
 const SHOWN_LINE_BYTES: usize = 500;
 const MOST_CONTEXT_LINES: usize = 1000;
@@ -93,7 +93,7 @@ impl FileTool for Grep {
         ("Searching", Display::Grep { path, pattern: self.pattern.clone() })
     }
 
-    fn run(&self, job: &Job) -> io::Result<String> {
+    fn run(&self, job: &Job) -> io::Result<Outcome> {
         let (matcher, mut searcher) = (self.matcher()?, self.searcher());
         let glob = self.glob.as_deref().filter(|glob| !glob.is_empty());
         let glob = glob.map(|glob| PathPattern::new("glob", glob, &job.target)).transpose()?;
@@ -136,7 +136,7 @@ impl FileTool for Grep {
                 push_note(&mut output, &format!("Skipped {kind} files: {count}."));
             }
         }
-        Ok(output)
+        Ok(Outcome::success(output))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The tools that run inside the server, on a blocking thread and behind the path guard.
 
+mod change;
+mod direct;
 mod edit;
 mod glob;
 mod grep;
@@ -19,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::{edit::Edit, glob::Glob, grep::Grep, read::Read, write::Write};
 use crate::guard::Access;
 use crate::local::{CANCELLED, LocalTool, blocking};
-use crate::{Call, Display, LocalCall, Workspace};
+use crate::{Call, Display, LocalCall, Outcome, Workspace};
 
 pub(crate) trait FileTool: Debug + Send + Sync + 'static {
     /// The file or folder as the model named it.
@@ -30,7 +32,7 @@ pub(crate) trait FileTool: Debug + Send + Sync + 'static {
     /// A verb for the call's title, and its details given the resolved path.
     fn describe(&self, path: String) -> (&'static str, Display);
 
-    fn run(&self, job: &Job) -> io::Result<String>;
+    fn run(&self, job: &Job) -> io::Result<Outcome>;
 }
 
 /// A call that has passed the guard.
@@ -72,7 +74,7 @@ pub(crate) async fn run(
     call: LocalCall,
     workspace: Workspace,
     cancel: &CancellationToken,
-) -> Result<String, String> {
+) -> Result<Outcome, String> {
     let access = tool.access();
     let job_cancel = cancel.child_token();
     let _stop_when_dropped = job_cancel.clone().drop_guard();

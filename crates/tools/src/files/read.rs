@@ -11,7 +11,7 @@ use super::{FileTool, Job};
 use crate::call::{Arguments, require_text};
 use crate::guard::{Access, open_file};
 use crate::text::{BYTE_ORDER_MARK, push_note, without_line_ending};
-use crate::{Call, Display};
+use crate::{Call, Display, Outcome};
 
 const DEFAULT_LINES: u64 = 2000;
 const MOST_LINES: u64 = 20_000;
@@ -60,7 +60,7 @@ impl FileTool for Read {
         ("Reading", Display::Read { path })
     }
 
-    fn run(&self, job: &Job) -> io::Result<String> {
+    fn run(&self, job: &Job) -> io::Result<Outcome> {
         let mut file = open_file(&job.target)?;
         let offset = self.line_offset.unwrap_or(1);
         let mut first = offset.unsigned_abs();
@@ -72,9 +72,9 @@ impl FileTool for Read {
         let mut reader = text_reader(job.interruptible(&file))?;
         let skipped = skip_lines(&mut reader, first - 1)?;
         match (reader.fill_buf()?.is_empty(), skipped) {
-            (true, 0) => Ok("[The file is empty.]".into()),
+            (true, 0) => Ok(Outcome::success("[The file is empty.]".into())),
             (true, _) => Err(io::Error::other(format!("line_offset is past the last line, {skipped}"))),
-            (false, _) => self.window(&mut reader, first),
+            (false, _) => self.window(&mut reader, first).map(Outcome::success),
         }
     }
 }

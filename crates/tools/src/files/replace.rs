@@ -52,7 +52,7 @@ impl<'a> Claim<'a> {
         }
 
         let draft = format!(".myelin-{:016x}.tmp", RandomState::new().hash_one(name));
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mode = Mode::from_raw_mode(if old.is_some() { 0o600 } else { 0o666 });
         let mut file = File::from(rustix::fs::openat(&folder, &draft, flags, mode)?);
         fill(&mut file)

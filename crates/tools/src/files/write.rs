@@ -11,7 +11,7 @@ use super::{FileTool, Job};
 use crate::call::{Arguments, require_text};
 use crate::guard::Access;
 use crate::text::BYTE_ORDER_MARK;
-use crate::{Call, Display};
+use crate::{Call, Display, Outcome};
 
 /// How much of the old file is read to learn its conventions.
 const SAMPLE_BYTES: u64 = 16 << 10;
@@ -62,7 +62,7 @@ impl FileTool for Write {
         (verb, Display::Write { path, content: self.content.clone() })
     }
 
-    fn run(&self, job: &Job) -> io::Result<String> {
+    fn run(&self, job: &Job) -> io::Result<Outcome> {
         let claim = Claim::new(&job.target);
         let current = claim.current()?;
         let mut sample = Vec::new();
@@ -73,7 +73,7 @@ impl FileTool for Write {
             Some(true) => Cow::Owned(with_crlf(&self.content)),
             _ => Cow::Borrowed(&self.content),
         };
-        claim.replace(current.as_ref(), |new| {
+        let change = job.change(claim, current.as_ref(), |new| {
             if let Some(mut old) = current.as_ref().filter(|_| self.appends()) {
                 new.write_all(&sample)?;
                 io::copy(&mut old, new)?;
@@ -84,6 +84,7 @@ impl FileTool for Write {
             new.write_all(content.as_bytes())
         })?;
         let verb = if self.appends() { "Appended" } else { "Wrote" };
-        Ok(format!("{verb} {} bytes to {}.", content.len(), job.workspace.shorten(&job.target)))
+        let output = format!("{verb} {} bytes to {}.", content.len(), job.workspace.shorten(&job.target));
+        Ok(Outcome { change, ..Outcome::success(output) })
     }
 }

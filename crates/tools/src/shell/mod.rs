@@ -13,15 +13,17 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use self::capture::Capture;
-use crate::call::{Arguments, refuse_background, require_text};
+use crate::call::{Arguments, require_text};
 use crate::local::{CANCELLED, LocalTool};
 use crate::sandbox::{Exit, GRACE, Process};
 use crate::text::{one_line, push_note};
-use crate::{Call, Control, Display, LocalCall, Plan, Risk, Workspace};
+use crate::{Call, Control, Display, LocalCall, Outcome, Plan, Risk, Shell, Workspace};
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 60;
+const BACKGROUND_TIMEOUT_SECONDS: u64 = 600;
 const LONGEST_TIMEOUT_SECONDS: u64 = 4 * 3600;
 /// Linux refuses a longer argument.
 const LONGEST_COMMAND_BYTES: usize = (128 << 10) - 1;
@@ -34,25 +36,23 @@ pub(crate) struct Bash {
     command: String,
     /// Default: the workspace.
     cwd: Option<String>,
-    /// In seconds. Default 60.
+    /// In seconds. Default 60, or 600 in the background.
     timeout: Option<NonZeroU64>,
     /// What the command does, in a few words for the user.
     description: Option<String>,
-    #[schemars(skip)]
+    /// Return a task id at once. You are told when the command ends.
     run_in_background: Option<bool>,
-    #[schemars(skip)]
+    /// Let a background command, such as a server, run until it is stopped.
     disable_timeout: Option<bool>,
 }
 
 impl Arguments for Bash {
     const NAME: &str = "Bash";
     const DESCRIPTION: &str = "Run a command in a fresh bash with no input or terminal, and get its output. \
-        A process started with & keeps running for later calls; redirect its output to a file to see it. \
+        Use run_in_background for servers and long jobs. \
         Prefer Read, Edit, Write, Glob and Grep for files.";
 
     fn into_call(self) -> Result<Call, String> {
-        refuse_background("run_in_background", self.run_in_background)?;
-        refuse_background("disable_timeout", self.disable_timeout)?;
         require_text("command", &self.command)?;
         if self.command.len() > LONGEST_COMMAND_BYTES {
             return Err("command: must be under 128 KiB; Write a script and run that".into());
@@ -60,7 +60,7 @@ impl Arguments for Bash {
         if self.command.contains('\0') {
             return Err("command: must not contain a NUL character".into());
         }
-        if self.timeout_seconds() > LONGEST_TIMEOUT_SECONDS {
+        if self.timeout.is_some_and(|seconds| seconds.get() > LONGEST_TIMEOUT_SECONDS) {
             return Err(format!("timeout: is in seconds, and at most {LONGEST_TIMEOUT_SECONDS}"));
         }
         Ok(LocalTool::Bash(Arc::new(self)).into())
@@ -70,7 +70,7 @@ impl Arguments for Bash {
 /// Why a command's output stopped being followed.
 enum Ending {
     Exit(io::Result<Exit>),
-    TimedOut,
+    TimedOut(Duration),
     Cancelled,
 }
 
@@ -79,8 +79,26 @@ impl Bash {
         self.cwd.as_deref().unwrap_or(".")
     }
 
-    fn timeout_seconds(&self) -> u64 {
-        self.timeout.map_or(DEFAULT_TIMEOUT_SECONDS, NonZeroU64::get)
+    pub(crate) fn shell(&self) -> Shell<'_> {
+        let background = self.run_in_background == Some(true);
+        Shell { command: &self.command, description: self.description.as_deref(), background }
+    }
+
+    /// Completes when the command has had its time.
+    async fn expiry(&self, detached: CancellationToken) {
+        let asked = self.timeout.map(NonZeroU64::get);
+        let mut seconds = asked.unwrap_or(BACKGROUND_TIMEOUT_SECONDS);
+        if !self.shell().background {
+            let foreground = sleep(Duration::from_secs(asked.unwrap_or(DEFAULT_TIMEOUT_SECONDS)));
+            if detached.run_until_cancelled(foreground).await.is_some() {
+                return;
+            }
+            seconds = seconds.max(BACKGROUND_TIMEOUT_SECONDS);
+        }
+        match self.disable_timeout {
+            Some(true) => std::future::pending().await,
+            _ => sleep(Duration::from_secs(seconds)).await,
+        }
     }
 
     pub(crate) fn plan(&self, cwd: String) -> Plan {
@@ -99,19 +117,20 @@ impl Bash {
         call: LocalCall,
         workspace: Workspace,
         control: Control,
-    ) -> Result<String, String> {
-        let Control { cancel, progress, approved } = control;
+    ) -> Result<Outcome, String> {
+        let Control { cancel, progress, approved, detached, .. } = control;
         let arguments = vec!["-c".to_owned(), self.command.clone()];
         let start = workspace.spawn("bash", arguments, move |workspace| call.target(workspace), approved);
         let mut process = cancel.run_until_cancelled(start).await.ok_or(CANCELLED)??;
         let mut capture = Capture::new(&mut process, workspace.session_dir.clone(), progress)?;
 
-        let mut deadline = pin!(sleep(Duration::from_secs(self.timeout_seconds())));
+        let started = Instant::now();
+        let mut deadline = pin!(self.expiry(detached));
         let ending = loop {
             tokio::select! {
                 exit = process.exit() => break Ending::Exit(exit),
                 () = cancel.cancelled() => break Ending::Cancelled,
-                () = &mut deadline => break Ending::TimedOut,
+                () = &mut deadline => break Ending::TimedOut(started.elapsed()),
                 event = capture.next_event() => capture.handle(event).await,
             }
         };
@@ -121,17 +140,24 @@ impl Bash {
         let (mut output, pipes) = capture.finish(Instant::now() + LINGER).await;
         workspace.sandbox.keep_leftovers(process, pipes.discard());
 
+        let exit = match ending {
+            Ending::Exit(Ok(Exit::Code(code))) => Some(crate::Exit::Code(code)),
+            Ending::Exit(Ok(Exit::Signal(signal))) => Some(crate::Exit::Code(128 + signal)),
+            Ending::TimedOut(_) => Some(crate::Exit::TimedOut),
+            Ending::Exit(Err(_)) | Ending::Cancelled => None,
+        };
+        let success = |output| Ok(Outcome { exit, ..Outcome::success(output) });
         let problem = match ending {
-            Ending::Exit(Ok(Exit::Code(0))) if output.is_empty() => return Ok("[No output.]".into()),
-            Ending::Exit(Ok(Exit::Code(0))) => return Ok(output),
+            Ending::Exit(Ok(Exit::Code(0))) if output.is_empty() => return success("[No output.]".into()),
+            Ending::Exit(Ok(Exit::Code(0))) => return success(output),
             Ending::Exit(Ok(Exit::Code(code))) => format!("The command failed with exit code {code}."),
             Ending::Exit(Ok(Exit::Signal(signal))) => format!("The command was killed by signal {signal}."),
             Ending::Exit(Err(error)) => format!("The command could not be run: {error}."),
-            Ending::TimedOut => format!("The command timed out after {} s.", self.timeout_seconds()),
+            Ending::TimedOut(time) => format!("The command timed out after {} s.", time.as_secs()),
             Ending::Cancelled => CANCELLED.into(),
         };
         push_note(&mut output, &problem);
-        Err(output)
+        Ok(Outcome { exit, ..Outcome::failure(output) })
     }
 }
 

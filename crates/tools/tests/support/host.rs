@@ -44,7 +44,13 @@ fn serve(order: Order) -> Result<ExitCode, Box<dyn std::error::Error>> {
     else {
         return Err("Bash is not a local tool".into());
     };
-    let control = Control { cancel: Default::default(), progress: tokio::sync::mpsc::channel(1).0, approved };
+    let control = Control {
+        cancel: Default::default(),
+        progress: tokio::sync::mpsc::channel(1).0,
+        approved,
+        detached: Default::default(),
+        unattended: false,
+    };
     let outcome = tokio::runtime::Runtime::new()?.block_on(call.run(workspace, control));
     print!("{}", outcome.output);
     Ok(if outcome.is_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -106,7 +106,13 @@ pub(crate) fn call(tool: &str, arguments: Value) -> LocalCall {
 
 /// Approved, so that commands also run where the kernel has no sandbox.
 pub(crate) fn control() -> Control {
-    Control { cancel: Default::default(), progress: tokio::sync::mpsc::channel(1).0, approved: true }
+    Control {
+        cancel: Default::default(),
+        progress: tokio::sync::mpsc::channel(1).0,
+        approved: true,
+        detached: Default::default(),
+        unattended: false,
+    }
 }
 
 pub(crate) async fn until(what: &str, condition: impl Fn() -> bool) {
