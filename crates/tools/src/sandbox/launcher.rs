@@ -14,8 +14,8 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{self, SignalKind};
 use tokio::time::timeout;
 
-use super::platform;
 use super::request::{Exit, Mechanism, Program, Report, Request, encode};
+use super::{input, platform};
 
 /// The first argument that makes the binary a launcher.
 pub const LAUNCH_SUBCOMMAND: &str = "sandbox";
@@ -50,9 +50,10 @@ pub fn launch(arguments: Vec<OsString>) -> ExitCode {
 fn serve(mechanism: Mechanism, lifeline: &UnixStream) -> io::Result<()> {
     // Leaves the server's terminal and process group, so that a signal to them spares the supervisor.
     rustix::process::setsid()?;
-    let mut line = String::new();
-    BufReader::new(lifeline).read_line(&mut line)?;
-    let Request { policy, program } = serde_json::from_str(&line)?;
+    let (first_byte, input) = input::receive(lifeline)?;
+    let mut line = vec![first_byte];
+    BufReader::new(lifeline).read_until(b'\n', &mut line)?;
+    let Request { policy, program } = serde_json::from_slice(&line)?;
     platform::confine(mechanism, &policy)?;
     let Some(program) = program else {
         report(lifeline, &Ok(Exit::Code(0)));
@@ -60,7 +61,7 @@ fn serve(mechanism: Mechanism, lifeline: &UnixStream) -> io::Result<()> {
     };
     platform::become_supervisor()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    runtime.block_on(supervise(program, lifeline))
+    runtime.block_on(supervise(program, input, lifeline))
 }
 
 fn report(mut lifeline: &UnixStream, report: &Report) {
@@ -68,12 +69,12 @@ fn report(mut lifeline: &UnixStream, report: &Report) {
     let _ = encode(report).and_then(|line| lifeline.write_all(&line));
 }
 
-async fn supervise(program: Program, lifeline: &UnixStream) -> io::Result<()> {
+async fn supervise(program: Program, input: Stdio, lifeline: &UnixStream) -> io::Result<()> {
     lifeline.set_nonblocking(true)?;
     let mut server = tokio::net::UnixStream::from_std(lifeline.try_clone()?)?;
     let mut terminate = unix::signal(SignalKind::terminate())?;
     let child_exits = unix::signal(SignalKind::child())?;
-    let mut family = Family { leader: start(program)?, child_exits, lifeline };
+    let mut family = Family { leader: start(program, input)?, child_exits, lifeline };
     tokio::select! {
         () = family.reap() => return Ok(()),
         _ = server.read_u8() => {}
@@ -83,7 +84,7 @@ async fn supervise(program: Program, lifeline: &UnixStream) -> io::Result<()> {
     Ok(())
 }
 
-fn start(program: Program) -> io::Result<Pid> {
+fn start(program: Program, input: Stdio) -> io::Result<Pid> {
     let Program { name, arguments, cwd, variables } = program;
     // Entered only now: a folder entered before the mounts would still show what they cover.
     std::env::set_current_dir(&cwd)
@@ -92,7 +93,7 @@ fn start(program: Program) -> io::Result<Pid> {
     let child = Command::new(&name)
         .args(arguments)
         .envs(variables)
-        .stdin(Stdio::null())
+        .stdin(input)
         .process_group(0)
         .spawn()
         .map_err(|error| io::Error::other(format!("cannot start {name}: {error}")))?;

@@ -4,6 +4,7 @@
 //! as its supervisor. A socket joins the two: the request goes down it, the exit status comes back, and its
 //! closing, for whatever reason, tells the launcher to end every process that it started.
 
+mod input;
 mod launcher;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
@@ -19,6 +20,7 @@ use std::sync::{Mutex, PoisonError};
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::input::Extras;
 pub(crate) use self::launcher::GRACE;
 pub use self::launcher::{LAUNCH_SUBCOMMAND, launch};
 pub(crate) use self::request::Exit;
@@ -76,6 +78,10 @@ impl Sandbox {
 
     pub(crate) fn mode(&self) -> SandboxMode {
         self.settings.mode
+    }
+
+    pub(crate) fn home(&self) -> &Path {
+        &self.settings.home
     }
 
     pub(crate) fn launcher(&self) -> &Path {

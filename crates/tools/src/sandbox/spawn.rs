@@ -10,6 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
+use super::input::{self, Extras};
 use super::request::{Exit, Mechanism, Policy, Program, Report, Request, encode};
 use super::{LAUNCH_SUBCOMMAND, Sandbox, SandboxMode};
 use crate::Workspace;
@@ -62,6 +63,18 @@ impl Workspace {
         cwd: impl FnOnce(&Workspace) -> Result<PathBuf, String> + Send + 'static,
         approved: bool,
     ) -> Result<Process, String> {
+        self.spawn_with(name, arguments, cwd, approved, Extras::default()).await
+    }
+
+    /// As [`Self::spawn`], for a program that takes input or variables of its own.
+    pub(crate) async fn spawn_with(
+        &self,
+        name: &str,
+        arguments: Vec<String>,
+        cwd: impl FnOnce(&Workspace) -> Result<PathBuf, String> + Send + 'static,
+        approved: bool,
+        extras: Extras,
+    ) -> Result<Process, String> {
         let failed = |error| format!("Cannot start the command: {error}.");
         let mechanism = match self.mechanism().await.map_err(failed)? {
             Ok(mechanism) => *mechanism,
@@ -75,9 +88,12 @@ impl Workspace {
         };
         let (workspace, name) = (self.clone(), name.to_owned());
         let (mut process, request) = blocking(move || {
-            let variables = workspace.environment.variables().to_vec();
+            let variables = [workspace.environment.variables(), &extras.variables].concat();
             let program = Program { name, arguments, cwd: cwd(&workspace)?, variables };
-            let process = workspace.sandbox.start_launcher(mechanism).map_err(failed)?;
+            let mut process = workspace.sandbox.start_launcher(mechanism).map_err(failed)?;
+            if let Some(input) = &extras.input {
+                input::send(process.lifeline.get_ref().get_ref(), input).map_err(failed)?;
+            }
             Ok((process, workspace.request(mechanism, program).map_err(failed)?))
         })
         .await?;

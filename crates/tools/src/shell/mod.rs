@@ -1,7 +1,7 @@
 //! Bash: runs a command in the sandbox and follows its output.
 
 mod capture;
-mod overflow;
+pub(crate) mod overflow;
 mod progress;
 
 use std::io;

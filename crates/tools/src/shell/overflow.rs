@@ -18,7 +18,7 @@ const FILE_BYTES: usize = 16 << 20;
 const FOLDER_BYTES: u64 = 64 << 20;
 const FOLDER_FILES: usize = 200;
 
-pub(super) struct Excerpt {
+pub(crate) struct Excerpt {
     session_dir: PathBuf,
     /// All of the output until it overflows, and its latest part afterwards.
     recent: String,
@@ -40,11 +40,11 @@ struct Saved {
 }
 
 impl Excerpt {
-    pub(super) fn new(session_dir: PathBuf) -> Self {
+    pub(crate) fn new(session_dir: PathBuf) -> Self {
         Self { session_dir, recent: String::new(), total_bytes: 0, overflow: None }
     }
 
-    pub(super) async fn push(&mut self, text: &str) {
+    pub(crate) async fn push(&mut self, text: &str) {
         self.total_bytes += text.len() as u64;
         self.recent.push_str(text);
         match &mut self.overflow {
@@ -62,7 +62,7 @@ impl Excerpt {
         }
     }
 
-    pub(super) async fn finish(self) -> String {
+    pub(crate) async fn finish(self) -> String {
         let Some(Overflow { head: mut output, saved }) = self.overflow else { return self.recent };
         let tail = tail(&self.recent, TAIL_BYTES);
         let missing = self.total_bytes - (output.len() + tail.len()) as u64;
