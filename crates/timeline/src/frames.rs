@@ -75,6 +75,7 @@ impl AgentFold<'_> {
         let step = self.running_step()?;
         step.frames.clone_from(&recorded.frames);
         step.reply.clone_from(&recorded.reply);
+        step.segments.clone_from(&recorded.segments);
         let from_model =
             recorded.frames.iter().filter(|frame| !matches!(frame.kind, Some(frame::Kind::Input(_))));
         let puts: Vec<change::Kind> = from_model.map(|frame| put(step, frame.clone())).collect();

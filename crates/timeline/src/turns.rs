@@ -96,9 +96,9 @@ impl AgentFold<'_> {
         step.end.clone_from(&ended.end);
         step.ended_at_ms = Some(at_ms);
         let completed = matches!(step.end_kind(), Some(step_end::Kind::Completed(_)));
-        let frames = std::mem::take(&mut step.frames);
+        let body = (std::mem::take(&mut step.frames), std::mem::take(&mut step.segments));
         let header = step.clone();
-        step.frames = frames;
+        (step.frames, step.segments) = body;
         self.changed(change::Kind::Step(header));
         // A run of crashes ends with the first step that gets through without one.
         if !std::mem::take(&mut self.timeline.crashed_in_step) && completed {

@@ -31,4 +31,4 @@ pub use outcome::{Exit, FileChange, Media, Outcome, Version};
 pub use rules::{Rule, Verdict, judge};
 pub use sandbox::{LAUNCH_SUBCOMMAND, Sandbox, SandboxMode, SandboxSettings, launch, shield_process};
 pub use spec::{Spec, specs};
-pub use workspace::Workspace;
+pub use workspace::{Workspace, plan_file};

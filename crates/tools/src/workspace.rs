@@ -18,10 +18,14 @@ pub struct Workspace {
     pub environment: Environment,
 }
 
+pub fn plan_file(session_dir: &Path) -> PathBuf {
+    session_dir.join("plan.md")
+}
+
 impl Workspace {
     /// Where the model writes its plan in plan mode.
     pub fn plan_file(&self) -> PathBuf {
-        self.session_dir.join("plan.md")
+        plan_file(&self.session_dir)
     }
 
     /// Whether a resolved path is the session's own: in the project or the session's folder.

@@ -4,7 +4,7 @@ use std::{fs::File, os::unix::fs::OpenOptionsExt, sync::Arc, time::Duration};
 
 use myelin_service::{Home, engine_socket};
 use myelin_store::Store;
-use tokio::{net::TcpListener, time::timeout};
+use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
@@ -39,7 +39,9 @@ pub(crate) struct Engine {
     pub(crate) notices: Notices,
     pub(crate) sessions: Registry,
     pub(crate) models: myelin_llm::Client,
-    /// Held by each session that has jobs.
+    /// Bounds the hooks that nothing waits for.
+    pub(crate) observers: Arc<Semaphore>,
+    /// Held by what a drain waits for.
     pub(crate) work: Gauge,
     /// Held by work, and by each call and stream.
     pub(crate) demand: Gauge,
@@ -113,6 +115,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         notices: Notices::new(),
         sessions: Registry::default(),
         models: myelin_llm::Client::new(),
+        observers: Arc::new(Semaphore::new(crate::limits::OBSERVERS)),
         work: Gauge::default(),
         demand: Gauge::default(),
         draining: shutdown.child_token(),

@@ -5,11 +5,13 @@ mod agent;
 mod config;
 mod context;
 mod engine;
+mod files;
 mod gauge;
 mod grpc;
 mod limits;
 mod notices;
 mod sessions;
+mod site;
 mod toolbox;
 mod work;
 mod workspaces;
@@ -52,11 +54,6 @@ impl Error {
     pub fn is_fatal(&self) -> bool {
         matches!(self, Self::Config(_) | Self::Store { error: myelin_store::Error::TooNew { .. }, .. })
     }
-}
-
-/// Reads the home's `config.toml` as the engine would. Blocks.
-pub fn check_config(home: &Home) -> Result<(), Error> {
-    Ok(config::check(home)?)
 }
 
 fn now_ms() -> i64 {

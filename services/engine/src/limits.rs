@@ -15,6 +15,15 @@ pub(crate) const QUEUED_BYTES: usize = 64 << 20;
 /// For each step. Further calls wait.
 pub(crate) const CONCURRENT_CALLS: usize = 64;
 
+/// For each session.
+pub(crate) const BACKGROUND_TASKS: usize = 64;
+/// Batches of hooks that nothing waits for, in the whole engine.
+pub(crate) const OBSERVERS: usize = 1024;
+
+/// All of a prompt's attachments together.
+pub(crate) const ATTACHMENT_BYTES: u64 = 100 << 20;
+pub(crate) const UPLOAD_BYTES: u64 = 1 << 30;
+
 /// A page ends with the turn that passes this, and a replay that passes it is refused.
 pub(crate) const READ_BYTES: usize = 32 << 20;
 

@@ -1,10 +1,16 @@
 //! Which tools an agent has, and what a call of one is going to do.
 
+use myelin_llm::{Abilities, ToolSpec};
 use myelin_proto::{
-    Agent, PermissionMode, Todo, TodoStatus, ToolDisplay, ToolPlan, ToolRisk, tool_display as display,
+    Agent, PermissionMode, Ruling, Task, Todo, TodoStatus, ToolDisplay, ToolPlan, ToolRisk, task,
+    tool_display as display,
 };
-use myelin_tools::{Call, Display, Plan, Risk, Spec, Workspace};
+use myelin_tools::{Call, Display, Plan, Risk, Rule, Verdict, Workspace};
 use sha2::{Digest, Sha256};
+
+use crate::site::Surroundings;
+
+const PLAN_BYTES: u64 = 1 << 20;
 
 /// The kind of an agent, which decides its tools and instructions.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,12 +18,15 @@ pub(crate) enum Profile {
     Main,
     Coder,
     Explore,
+    /// Takes a side question.
+    Side,
 }
 
 impl Profile {
     pub(crate) fn of(agent: &Agent) -> Self {
         let of_child = |name| Self::of_subagent(Some(name)).unwrap_or(Self::Explore);
-        agent.delegation.as_ref().map_or(Self::Main, |delegation| of_child(&delegation.profile))
+        let own = if agent.branch.is_some() { Self::Side } else { Self::Main };
+        agent.delegation.as_ref().map_or(own, |delegation| of_child(&delegation.profile))
     }
 
     /// The error is for the model.
@@ -34,44 +43,122 @@ impl Profile {
             Self::Main => "main",
             Self::Coder => "coder",
             Self::Explore => "explore",
+            Self::Side => "side",
         }
     }
 
     fn allows(self, tool: &str) -> bool {
         match self {
             Self::Main => true,
-            Self::Coder => tool != "Agent",
-            Self::Explore => matches!(tool, "Read" | "Glob" | "Grep"),
+            Self::Coder => !matches!(
+                tool,
+                "Agent" | "EnterPlanMode" | "ExitPlanMode" | "TaskList" | "TaskOutput" | "TaskStop"
+            ),
+            Self::Explore => {
+                matches!(tool, "Read" | "ReadMediaFile" | "Glob" | "Grep" | "FetchURL" | "Skill")
+            }
+            Self::Side => false,
         }
     }
 }
 
-pub(crate) fn offered(agent: &Agent) -> Vec<&'static Spec> {
-    let (profile, settings) = (Profile::of(agent), agent.settings.as_ref());
-    let is_switched_off = |name: &str| {
-        settings.is_some_and(|settings| {
-            settings.disabled_tools.iter().any(|disabled| disabled == name)
-                || (name == "AskUserQuestion" && settings.permission_mode() == PermissionMode::Auto)
-        })
+pub(crate) fn is_built_in(name: &str) -> bool {
+    myelin_tools::specs().iter().any(|spec| spec.name == name)
+}
+
+pub(crate) fn offered<'a>(
+    agent: &Agent,
+    surroundings: &'a Surroundings,
+    abilities: Abilities,
+) -> Vec<ToolSpec<'a>> {
+    let (profile, settings) = (Profile::of(agent), agent.settings.clone().unwrap_or_default());
+    let is_of_use = |name: &str| match name {
+        "AskUserQuestion" => settings.permission_mode() != PermissionMode::Auto,
+        "ReadMediaFile" => abilities.images != Some(false),
+        "Skill" => surroundings.skills.iter().any(|skill| skill.for_model),
+        _ => true,
     };
-    myelin_tools::specs()
-        .iter()
-        .filter(|spec| profile.allows(spec.name) && !is_switched_off(spec.name))
+    let built_in = myelin_tools::specs().iter().map(|spec| ToolSpec {
+        name: spec.name,
+        description: spec.description,
+        parameters: &spec.parameters,
+    });
+    let external = surroundings.mcp_tools.iter().map(|tool| ToolSpec {
+        name: &tool.name,
+        description: &tool.description,
+        parameters: &tool.parameters,
+    });
+    let is_disabled = |name: &str| settings.disabled_tools.iter().any(|disabled| disabled == name);
+    built_in
+        .chain(external)
+        .filter(|tool| profile.allows(tool.name) && is_of_use(tool.name) && !is_disabled(tool.name))
         .collect()
 }
 
 /// Blocks, since it resolves paths.
-pub(crate) fn plan(name: &str, arguments: &str, offered: &[&Spec], workspace: &Workspace) -> ToolPlan {
-    let planned = if offered.iter().any(|spec| spec.name == name) {
-        Call::parse(name, arguments).and_then(|call| plan_call(name, call, workspace))
-    } else {
-        let names: Vec<&str> = offered.iter().map(|spec| spec.name).collect();
-        Err(format!("There is no tool {name:?}. The tools are: {}.", names.join(", ")))
+pub(crate) fn plan(
+    name: &str,
+    arguments: &str,
+    offered: &[String],
+    rules: &[Rule],
+    workspace: &Workspace,
+) -> ToolPlan {
+    let planned = || {
+        if !offered.iter().any(|offered| offered == name) {
+            return Err(format!("There is no tool {name:?}. The tools are: {}.", offered.join(", ")));
+        }
+        let call = is_built_in(name).then(|| Call::parse(name, arguments)).transpose()?;
+        let ruling = match myelin_tools::judge(rules, name, call.as_ref(), workspace) {
+            Some(Verdict::Deny { pattern }) => {
+                return Err(format!("The user's permission rule {pattern} denies this call."));
+            }
+            Some(Verdict::Ask) => Ruling::Ask,
+            Some(Verdict::Allow) => Ruling::Allow,
+            None => Ruling::Unspecified,
+        };
+        let plan =
+            call.map_or_else(|| Ok(external_plan(name, arguments)), |call| plan_call(name, call, workspace))?;
+        // A call that is asked about only because of a rule has no narrower subject than its arguments.
+        let grant_key =
+            if plan.grant_key.is_empty() { grant_key(name, arguments) } else { plan.grant_key.clone() };
+        Ok(ToolPlan { ruling: ruling.into(), grant_key, ..plan })
     };
-    planned.unwrap_or_else(|refusal| ToolPlan {
+    planned().unwrap_or_else(|refusal| ToolPlan {
         refusal: Some(refusal),
         ..harmless(format!("Calling {name}"), None)
     })
+}
+
+fn grant_key(name: &str, subject: &str) -> String {
+    format!("{name}:{}", hex::encode(Sha256::digest(subject)))
+}
+
+/// Approving an MCP tool for the session approves the tool, whatever its arguments.
+fn external_plan(name: &str, arguments: &str) -> ToolPlan {
+    let shown = display::Kind::External(display::External { input_json: arguments.to_owned() });
+    ToolPlan {
+        risk: ToolRisk::Command.into(),
+        grant_key: grant_key(name, ""),
+        ..harmless(format!("Calling {name}"), Some(shown))
+    }
+}
+
+fn review_plan(options: Vec<myelin_tools::QuestionOption>, workspace: &Workspace) -> ToolPlan {
+    let file = workspace.plan_file();
+    let path = file.display().to_string();
+    let plan =
+        String::from_utf8_lossy(&workspace.read_bytes(&file, PLAN_BYTES).unwrap_or_default()).into_owned();
+    let refusal =
+        plan.trim().is_empty().then(|| format!("There is no plan to review. Write it to {path} first."));
+    let options = options
+        .into_iter()
+        .map(|option| display::plan_review::Option { label: option.label, description: option.description });
+    let shown = display::Kind::PlanReview(display::PlanReview { plan, path, options: options.collect() });
+    ToolPlan {
+        risk: ToolRisk::PlanReview.into(),
+        refusal,
+        ..harmless("Reviewing the plan".into(), Some(shown))
+    }
 }
 
 fn plan_call(name: &str, call: Call, workspace: &Workspace) -> Result<ToolPlan, String> {
@@ -83,9 +170,22 @@ fn plan_call(name: &str, call: Call, workspace: &Workspace) -> Result<ToolPlan, 
             Some(display::Kind::Todos(display::Todos { items: todos(list) })),
         ),
         Call::AskUserQuestion(_) => harmless("Asking the user".into(), None),
+        Call::EnterPlanMode => harmless("Entering plan mode".into(), None),
+        Call::ExitPlanMode(options) => review_plan(options, workspace),
+        Call::TaskList { .. } => harmless("Listing tasks".into(), None),
+        Call::TaskOutput { task_id } => harmless(format!("Reading task {task_id}"), None),
+        Call::TaskStop { task_id } => harmless(format!("Stopping task {task_id}"), None),
+        Call::Skill { name, arguments } => harmless(
+            format!("Loading the skill {name}"),
+            Some(display::Kind::Skill(display::Skill { name, arguments })),
+        ),
         Call::Agent(call) => {
             let profile = Profile::of_subagent(call.subagent_type.as_deref())?.name().to_owned();
-            let shown = display::Kind::Delegate(display::Delegate { profile, prompt: call.prompt });
+            let shown = display::Kind::Delegate(display::Delegate {
+                profile,
+                prompt: call.prompt,
+                background: call.background,
+            });
             harmless(format!("Delegating: {}", call.description), Some(shown))
         }
     })
@@ -101,19 +201,21 @@ fn local_plan(name: &str, plan: Plan) -> ToolPlan {
         Risk::Read => ToolRisk::None,
         Risk::SensitiveRead => ToolRisk::SensitiveRead,
         Risk::Edit => ToolRisk::Edit,
+        Risk::PlanEdit => ToolRisk::PlanEdit,
         Risk::Command => ToolRisk::Command,
     };
     let shown = match plan.display {
         Display::Command { command, cwd, description } => {
             display::Kind::Command(display::Command { command, cwd, description })
         }
+        Display::Fetch { url } => display::Kind::Fetch(display::Fetch { url }),
         Display::Read { path } => display::Kind::Read(display::Read { path }),
         Display::Write { path, content } => display::Kind::Write(display::Write { path, content }),
         Display::Edit { path, before, after } => display::Kind::Edit(display::Edit { path, before, after }),
         Display::Glob { path, pattern } => display::Kind::Glob(display::Search { path, pattern }),
         Display::Grep { path, pattern } => display::Kind::Grep(display::Search { path, pattern }),
     };
-    let grant_key = format!("{name}:{}", hex::encode(Sha256::digest(plan.subject)));
+    let grant_key = grant_key(name, &plan.subject);
     ToolPlan { risk: risk.into(), grant_key, ..harmless(plan.action, Some(shown)) }
 }
 
@@ -142,4 +244,16 @@ pub(crate) fn describe_todos(todos: &[Todo]) -> String {
         format!("[{status}] {}\n", todo.title)
     });
     lines.collect()
+}
+
+pub(crate) fn describe_task(task: &Task) -> String {
+    let state = task.state().as_str_name().trim_start_matches("TASK_STATE_").to_lowercase();
+    let detail = match &task.kind {
+        Some(task::Kind::Subagent(child)) => format!(", {}", child.agent_id),
+        Some(task::Kind::Process(task::Process { exit_code: Some(code), .. })) => {
+            format!(", exit code {code}")
+        }
+        _ => String::new(),
+    };
+    format!("{} ({state}{detail}): {}", task.id, task.description)
 }

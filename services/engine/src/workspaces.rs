@@ -38,12 +38,38 @@ fn resolve(path: &str, field: &str) -> Result<String, ApiError> {
         .map_err(|_| ApiError::invalid(field, "leads to a path that is not UTF-8"))
 }
 
+fn not_found(id: &str) -> ApiError {
+    ApiError::new(ErrorReason::WorkspaceNotFound, format!("there is no workspace {id:?}"))
+}
+
 impl Engine {
     pub(crate) async fn workspace(&self, id: &str) -> Result<Workspace, ApiError> {
         let found = self.store.workspace(id).await.map_err(storage_failed)?;
-        found.ok_or_else(|| {
-            ApiError::new(ErrorReason::WorkspaceNotFound, format!("there is no workspace {id:?}"))
-        })
+        found.ok_or_else(|| not_found(id))
+    }
+
+    /// With its count of sessions.
+    pub(crate) async fn counted_workspace(&self, id: &str) -> Result<Workspace, ApiError> {
+        let found = self.store.workspaces(Some(id)).await.map_err(storage_failed)?;
+        found.into_iter().find(|workspace| workspace.id == id).ok_or_else(|| not_found(id))
+    }
+
+    pub(crate) async fn update_workspace(
+        &self,
+        id: &str,
+        name: Option<String>,
+        trusted: Option<bool>,
+    ) -> Result<Workspace, ApiError> {
+        name.as_deref().map(|name| limits::check_name("name", name)).transpose()?;
+        let old = self.counted_workspace(id).await?;
+        let workspace = Workspace {
+            name: name.unwrap_or(old.name.clone()),
+            trusted: trusted.unwrap_or(old.trusted),
+            ..old
+        };
+        self.store.put_workspace(workspace.clone()).await.map_err(storage_failed)?;
+        self.notices.publish(Kind::WorkspaceUpdated(workspace.clone()));
+        Ok(workspace)
     }
 
     /// The entry that a folder has, or would have, and whether it is new. Nothing is stored.
@@ -61,7 +87,10 @@ impl Engine {
             return Ok((known, false));
         }
         let name = folder_name(&root).to_owned();
-        Ok((Workspace { id, root, name, created_at_ms: now, last_opened_at_ms: now, session_count: 0 }, true))
+        Ok((
+            Workspace { id, root, name, created_at_ms: now, last_opened_at_ms: now, ..Workspace::default() },
+            true,
+        ))
     }
 
     pub(crate) async fn add_workspace(&self, workspace: Workspace) -> Result<(), ApiError> {
@@ -78,8 +107,7 @@ impl Engine {
         name.as_deref().map(|name| limits::check_name("name", name)).transpose()?;
         let (mut workspace, is_new) = self.workspace_at(root, "root").await?;
         if !is_new {
-            let counted = self.store.workspaces(Some(&workspace.id)).await.map_err(storage_failed)?;
-            return Ok(counted.into_iter().next().unwrap_or(workspace));
+            return self.counted_workspace(&workspace.id).await;
         }
         workspace.name = name.unwrap_or(workspace.name);
         self.add_workspace(workspace.clone()).await?;

@@ -1,13 +1,57 @@
 //! A step's tool calls: which ask first, which may run now, and how each is carried out.
 
 use myelin_proto::{
-    AgentTimeline, PermissionMode, TodoList, ToolCall, ToolCallState, ToolFinished, ToolProgress,
-    ToolProgressed, ToolRisk, ToolStarted, event::Kind,
+    AgentTimeline, Attachment, FileChange, MAIN_AGENT, PermissionMode, Ruling, TodoList, ToolCall,
+    ToolCallState, ToolFinished, ToolProgress, ToolProgressed, ToolRisk, ToolStarted, event::Kind,
 };
-use myelin_tools::Call;
+use myelin_tools::{Call, Exit, LocalCall};
 
 use super::{Action, Core, JobKind};
 use crate::{limits, toolbox};
+
+/// A call that needs a job.
+pub(crate) enum ToolWork {
+    Local {
+        call: LocalCall,
+        /// A person let this very call through.
+        approved: bool,
+        /// Nobody would be asked about anything that it does.
+        unattended: bool,
+    },
+    Mcp {
+        name: String,
+        arguments: String,
+    },
+    Skill {
+        name: String,
+        arguments: String,
+    },
+    ListTasks {
+        active_only: bool,
+        limit: usize,
+    },
+    ReadTask {
+        task_id: String,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct ToolResult {
+    pub(crate) output: String,
+    pub(crate) is_error: bool,
+    pub(crate) exit: Option<Exit>,
+    pub(crate) media: Vec<Attachment>,
+    pub(crate) file_change: Option<FileChange>,
+}
+
+/// Both sides are text for the model.
+impl From<Result<String, String>> for ToolResult {
+    fn from(result: Result<String, String>) -> Self {
+        let is_error = result.is_err();
+        let (Ok(output) | Err(output)) = result;
+        Self { output, is_error, ..Self::default() }
+    }
+}
 
 /// What to do about a call that has not started.
 enum Move {
@@ -18,6 +62,10 @@ enum Move {
 
 fn risk(call: &ToolCall) -> ToolRisk {
     call.plan.as_ref().map_or(ToolRisk::Unspecified, |plan| plan.risk())
+}
+
+fn ruling(call: &ToolCall) -> Ruling {
+    call.plan.as_ref().map_or(Ruling::Unspecified, |plan| plan.ruling())
 }
 
 impl Core {
@@ -49,14 +97,16 @@ impl Core {
         let mut moves = Vec::new();
         let mut behind_edit = false;
         for (earlier, call) in open_calls.enumerate() {
-            let is_edit = risk(call) == ToolRisk::Edit;
+            // Entering plan mode changes what the calls after it may do.
+            let is_edit =
+                matches!(risk(call), ToolRisk::Edit | ToolRisk::PlanEdit) || call.name == "EnterPlanMode";
             let its_turn = !behind_edit && earlier < if is_edit { 1 } else { limits::CONCURRENT_CALLS };
             behind_edit |= is_edit;
             let asking = agent.interactions.iter().any(|open| open.tool_call_id == call.id);
             if call.state() != ToolCallState::Waiting || asking {
                 continue;
             }
-            if let Some(reason) = call.plan.as_ref().and_then(|plan| plan.refusal.clone()) {
+            if let Some(reason) = self.refusal(call) {
                 moves.push((call.clone(), Move::Refuse(reason)));
             } else if call.approval_id.is_none() && self.needs_approval(call) {
                 moves.push((call.clone(), Move::Ask));
@@ -76,16 +126,39 @@ impl Core {
             .map_or(PermissionMode::Manual, |settings| settings.permission_mode())
     }
 
+    fn refusal(&self, call: &ToolCall) -> Option<String> {
+        let cannot_ask = ruling(call) == Ruling::Ask && self.permission_mode() == PermissionMode::Auto;
+        let planned = call.plan.as_ref().and_then(|plan| plan.refusal.clone());
+        planned.or_else(|| self.plan_mode_refusal(risk(call))).or_else(|| {
+            cannot_ask.then(|| {
+                "A permission rule wants approval for this call, and nobody is there to give it.".into()
+            })
+        })
+    }
+
+    fn is_unattended(&self, call: &ToolCall) -> bool {
+        match ruling(call) {
+            Ruling::Allow => true,
+            Ruling::Ask => false,
+            Ruling::Unspecified => {
+                matches!(self.permission_mode(), PermissionMode::Yolo | PermissionMode::Auto)
+            }
+        }
+    }
+
     fn needs_approval(&self, call: &ToolCall) -> bool {
-        let unattended = matches!(self.permission_mode(), PermissionMode::Yolo | PermissionMode::Auto);
-        !unattended && risk(call) != ToolRisk::None && !self.is_granted(call)
+        match risk(call) {
+            ToolRisk::PlanReview => self.permission_mode() != PermissionMode::Auto,
+            ToolRisk::None | ToolRisk::PlanEdit if ruling(call) != Ruling::Ask => false,
+            _ => !self.is_unattended(call) && !self.is_granted(call),
+        }
     }
 
     fn is_granted(&self, call: &ToolCall) -> bool {
         call.plan.as_ref().is_some_and(|plan| self.timeline.state().grants.contains(&plan.grant_key))
     }
 
-    fn record_start(&mut self, agent_id: &str, call: &ToolCall) {
+    pub(super) fn record_start(&mut self, agent_id: &str, call: &ToolCall) {
         let started = ToolStarted {
             turn: self.turn_number(agent_id),
             tool_call_id: call.id.clone(),
@@ -97,35 +170,73 @@ impl Core {
     }
 
     fn carry_out(&mut self, agent_id: &str, call: &ToolCall) {
-        match Call::parse(&call.name, call.input_json()) {
-            Err(reason) => self.finish_call(agent_id, &call.id, Err(reason)),
-            Ok(Call::Local(local)) => {
+        let outcome = if toolbox::is_built_in(&call.name) {
+            Call::parse(&call.name, call.input_json())
+                .and_then(|parsed| self.carry_out_built_in(agent_id, call, parsed))
+        } else {
+            let work = ToolWork::Mcp { name: call.name.clone(), arguments: call.input_json().to_owned() };
+            Ok(self.run_tool(agent_id, &call.id, work))
+        };
+        if let Some(result) = outcome.transpose() {
+            self.finish_call(agent_id, &call.id, result);
+        }
+    }
+
+    /// Gives the output of a call that is over at once.
+    fn carry_out_built_in(
+        &mut self,
+        agent_id: &str,
+        call: &ToolCall,
+        parsed: Call,
+    ) -> Result<Option<String>, String> {
+        Ok(match parsed {
+            Call::Local(local) => {
+                let background = local
+                    .shell()
+                    .filter(|shell| shell.background)
+                    .map(|shell| self.command_task(call, &shell));
                 // A rejected call is over by now, so one that was asked about was approved.
                 let approved = call.approval_id.is_some() || self.is_granted(call);
-                let job = self.add_job(agent_id, JobKind::Tool { call_id: call.id.clone() });
-                self.actions.push(Action::RunTool {
-                    job,
-                    agent_id: agent_id.to_owned(),
-                    call: local,
-                    approved,
-                });
+                let work = ToolWork::Local { call: local, approved, unattended: self.is_unattended(call) };
+                match background {
+                    Some(_) if agent_id != MAIN_AGENT => {
+                        return Err("A subagent cannot run commands in the background.".into());
+                    }
+                    Some(task) => Some(self.start_command(task, work)?),
+                    None => self.run_tool(agent_id, &call.id, work),
+                }
             }
-            Ok(Call::TodoList(todos)) => {
+            Call::TodoList(todos) => {
                 if let Some(todos) = todos {
                     let list = TodoList { items: toolbox::todos(todos), updated_at_ms: self.now_ms };
                     self.record(agent_id, Kind::TodosReplaced(list));
                 }
                 let list = self.agent(agent_id).and_then(|agent| agent.todos.as_ref());
-                let output = toolbox::describe_todos(list.map_or(&[], |list| &list.items));
-                self.finish_call(agent_id, &call.id, Ok(output));
+                Some(toolbox::describe_todos(list.map_or(&[], |list| &list.items)))
             }
-            Ok(Call::AskUserQuestion(questions)) => self.ask(agent_id, &call.id, questions),
-            Ok(Call::Agent(request)) => {
-                if let Err(reason) = self.delegate(agent_id, &call.id, request) {
-                    self.finish_call(agent_id, &call.id, Err(reason));
-                }
+            Call::AskUserQuestion(questions) => self.ask(agent_id, &call.id, questions),
+            Call::Agent(request) => self.delegate(agent_id, &call.id, request)?,
+            Call::EnterPlanMode => Some(self.enter_plan_mode()),
+            Call::ExitPlanMode(_) => Some(self.exit_plan_mode(None)),
+            Call::TaskStop { task_id } => {
+                self.cancel_task(&task_id).map_err(|error| error.message)?;
+                Some(format!("Stopped {task_id}."))
             }
-        }
+            Call::Skill { name, arguments } => {
+                self.run_tool(agent_id, &call.id, ToolWork::Skill { name, arguments })
+            }
+            Call::TaskOutput { task_id } => self.run_tool(agent_id, &call.id, ToolWork::ReadTask { task_id }),
+            Call::TaskList { active_only, limit } => {
+                self.run_tool(agent_id, &call.id, ToolWork::ListTasks { active_only, limit })
+            }
+        })
+    }
+
+    /// There is never any output yet.
+    fn run_tool(&mut self, agent_id: &str, call_id: &str, work: ToolWork) -> Option<String> {
+        let job = self.add_job(agent_id, JobKind::Tool { call_id: call_id.to_owned() });
+        self.actions.push(Action::RunTool { job, agent_id: agent_id.to_owned(), work });
+        None
     }
 
     pub(super) fn show_progress(&mut self, agent_id: &str, tool_call_id: String, progress: ToolProgress) {
@@ -134,15 +245,25 @@ impl Core {
         self.record(agent_id, Kind::ToolProgressed(progressed));
     }
 
-    /// Both sides of `result` are text for the model.
     pub(super) fn finish_call(&mut self, agent_id: &str, call_id: &str, result: Result<String, String>) {
-        let is_error = result.is_err();
-        let (Ok(output) | Err(output)) = result;
-        let turn = self.turn_number(agent_id);
-        self.record(
-            agent_id,
-            Kind::ToolFinished(ToolFinished { turn, tool_call_id: call_id.to_owned(), output, is_error }),
-        );
+        self.record_result(agent_id, call_id.to_owned(), result.into());
+    }
+
+    pub(super) fn record_result(&mut self, agent_id: &str, tool_call_id: String, result: ToolResult) {
+        let ToolResult { output, is_error, media, file_change, .. } = result;
+        let finished = ToolFinished {
+            turn: self.turn_number(agent_id),
+            tool_call_id,
+            output,
+            is_error,
+            media,
+            file_change,
+        };
+        self.record(agent_id, Kind::ToolFinished(finished));
+    }
+
+    pub(super) fn open_call(&self, agent_id: &str, call_id: &str) -> Option<&ToolCall> {
+        self.agent(agent_id)?.running_step()?.tool_calls().find(|call| call.id == call_id && !call.is_over())
     }
 
     /// The ids of the running step's calls that are in this state.

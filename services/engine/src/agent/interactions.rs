@@ -2,7 +2,8 @@
 
 use myelin_proto::{
     ApiError, Approval, ApprovalResponse, Decision, ErrorReason, Interaction, InteractionState,
-    PermissionMode, Question, QuestionResponse, Questionnaire, ToolCall, event::Kind, interaction, question,
+    PermissionMode, Question, QuestionResponse, Questionnaire, ToolCall, ToolRisk, event::Kind, interaction,
+    question,
 };
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
@@ -16,13 +17,15 @@ impl Core {
         self.open_interaction(agent_id, &call.id, "approval", interaction::Kind::Approval(approval));
     }
 
-    pub(super) fn ask(&mut self, agent_id: &str, call_id: &str, asked: Vec<myelin_tools::Question>) {
+    /// Gives the call's output if there is nobody to ask.
+    pub(super) fn ask(
+        &mut self,
+        agent_id: &str,
+        call_id: &str,
+        asked: Vec<myelin_tools::Question>,
+    ) -> Option<String> {
         if self.permission_mode() == PermissionMode::Auto {
-            return self.finish_call(
-                agent_id,
-                call_id,
-                Ok(unanswered("Nobody is there to answer. Decide yourself.")),
-            );
+            return Some(unanswered("Nobody is there to answer. Decide yourself."));
         }
         let questions = asked.into_iter().enumerate().map(|(i, asked)| {
             let options = asked.options.into_iter().enumerate().map(|(j, option)| question::Option {
@@ -35,6 +38,7 @@ impl Core {
         });
         let questionnaire = Questionnaire { questions: questions.collect(), response: None };
         self.open_interaction(agent_id, call_id, "question", interaction::Kind::Questionnaire(questionnaire));
+        None
     }
 
     fn open_interaction(&mut self, agent_id: &str, call_id: &str, prefix: &str, kind: interaction::Kind) {
@@ -73,12 +77,21 @@ impl Core {
         let Some(interaction::Kind::Approval(approval)) = &mut interaction.kind else {
             return Err(ApiError::new(ErrorReason::ApprovalNotFound, format!("there is no approval {id:?}")));
         };
+        let is_plan_review = approval.plan.as_ref().is_some_and(|plan| plan.risk() == ToolRisk::PlanReview);
+        let choice = response.selected_label.clone();
         approval.response = Some(response);
         let settled = self.settle(interaction, state, Some(by));
         if let Some(refusal) = refusal {
             let output =
                 feedback.map_or_else(|| refusal.to_owned(), |words| format!("{refusal} They said: {words}"));
             self.finish_call(&settled.agent_id, &settled.tool_call_id, Err(output));
+        } else if is_plan_review
+            && let Some(call) = self.open_call(&settled.agent_id, &settled.tool_call_id).cloned()
+        {
+            // Carried out here, where the choice is known.
+            self.record_start(&settled.agent_id, &call);
+            let output = self.exit_plan_mode(choice.or(feedback));
+            self.finish_call(&settled.agent_id, &call.id, Ok(output));
         }
         Ok(settled)
     }

@@ -4,23 +4,28 @@
 //! folded state, so taking up a session after a crash is only closing what was cut short.
 
 mod calls;
+mod compaction;
 mod interactions;
+mod planning;
 mod prompts;
 mod recovery;
 mod reply;
 mod session;
 mod subagents;
+mod tasks;
 mod turns;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use myelin_proto::{AgentTimeline, Item, ToolProgress, Update, event::Kind};
+use myelin_proto::{
+    AgentTimeline, Failure, Item, Note, Point, ToolProgress, Update, compaction_ended, event::Kind,
+};
 use myelin_timeline::Timeline;
-use myelin_tools::{LocalCall, Outcome};
 
 pub(crate) use self::{
-    prompts::Submission,
-    reply::{ModelFailure, ModelReply, PlannedCall},
+    calls::{ToolResult, ToolWork},
+    prompts::{Submission, one_line},
+    reply::{ModelFailure, ModelReply, PlannedCall, backoff},
     session::SessionPatch,
 };
 use crate::config::{Config, Variables};
@@ -39,24 +44,41 @@ pub(crate) enum Action {
     RunTool {
         job: JobId,
         agent_id: String,
-        call: LocalCall,
-        approved: bool,
+        work: ToolWork,
+    },
+    /// Summarise the agent's context before a point.
+    Compact {
+        job: JobId,
+        agent_id: String,
+        until: Point,
     },
     Sleep {
         job: JobId,
         delay: Duration,
     },
+    /// A running command has been sent to the background.
+    Detach(JobId),
     Cancel(JobId),
 }
 
 /// What a job tells its session.
 pub(crate) enum Report {
-    Text { kind: myelin_proto::TextKind, text: String },
-    ToolInput { id: String, name: String, text: String },
+    Text {
+        kind: myelin_proto::TextKind,
+        text: String,
+    },
+    ToolInput {
+        id: String,
+        name: String,
+        text: String,
+    },
     Replied(Box<ModelReply>),
     ModelFailed(ModelFailure),
     ToolProgress(ToolProgress),
-    ToolFinished(Outcome),
+    ToolFinished(Box<ToolResult>),
+    Compacted(Result<Box<compaction_ended::Completed>, Failure>),
+    /// Something that the user should put right, though the job goes on.
+    Warning(String),
     Slept,
 }
 
@@ -65,10 +87,18 @@ struct Job {
     kind: JobKind,
 }
 
+#[derive(Clone, PartialEq)]
 enum JobKind {
     Model,
     Backoff,
-    Tool { call_id: String },
+    Compaction,
+    Tool {
+        call_id: String,
+    },
+    /// A command in the background.
+    Task {
+        task_id: String,
+    },
 }
 
 /// All that a round of inputs led to.
@@ -125,6 +155,11 @@ impl Core {
         !self.jobs.is_empty()
     }
 
+    /// Whether some job will end by itself before long, as a background command may not.
+    pub(crate) fn has_foreground_jobs(&self) -> bool {
+        self.jobs.values().any(|job| !matches!(job.kind, JobKind::Task { .. }))
+    }
+
     pub(crate) fn begin_round(&mut self, config: Arc<Config>, now_ms: i64) {
         self.config = config;
         self.now_ms = now_ms;
@@ -153,26 +188,35 @@ impl Core {
     /// A report from a job that was cancelled changes nothing.
     pub(crate) fn report(&mut self, id: JobId, report: Report) {
         let Some(job) = self.jobs.get(&id) else { return };
-        let agent_id = job.agent_id.clone();
-        let call_id = match &job.kind {
-            JobKind::Tool { call_id } => call_id.clone(),
-            JobKind::Model | JobKind::Backoff => String::new(),
-        };
-        if !matches!(report, Report::Text { .. } | Report::ToolInput { .. } | Report::ToolProgress(_)) {
+        let (agent_id, kind) = (job.agent_id.clone(), job.kind.clone());
+        if !matches!(
+            report,
+            Report::Text { .. } | Report::ToolInput { .. } | Report::ToolProgress(_) | Report::Warning(_)
+        ) {
             self.jobs.remove(&id);
             self.stirred = true;
             self.release_delta();
         }
-        match report {
-            Report::Text { kind, text } => self.stream_text(agent_id, kind, text),
-            Report::ToolInput { id, name, text } => self.stream_tool_input(agent_id, id, name, text),
-            Report::Replied(reply) => self.accept_reply(&agent_id, *reply),
-            Report::ModelFailed(failure) => self.handle_model_failure(&agent_id, failure),
-            Report::ToolProgress(progress) => self.show_progress(&agent_id, call_id, progress),
-            Report::ToolFinished(Outcome { output, is_error }) => {
-                self.finish_call(&agent_id, &call_id, if is_error { Err(output) } else { Ok(output) });
+        match (report, kind) {
+            (Report::Text { kind, text }, _) => self.stream_text(agent_id, kind, text),
+            (Report::ToolInput { id, name, text }, _) => self.stream_tool_input(agent_id, id, name, text),
+            (Report::Replied(reply), _) => self.accept_reply(&agent_id, *reply),
+            (Report::ModelFailed(failure), _) => self.handle_model_failure(&agent_id, failure),
+            (Report::Compacted(outcome), _) => self.finish_compaction(&agent_id, outcome),
+            (Report::Warning(text), _) => self.record(&agent_id, Kind::WarningRaised(Note { text })),
+            (Report::ToolProgress(progress), JobKind::Tool { call_id }) => {
+                self.show_progress(&agent_id, call_id, progress)
             }
-            Report::Slept => {}
+            (Report::ToolProgress(progress), JobKind::Task { task_id }) => {
+                self.show_task_output(task_id, progress.text)
+            }
+            (Report::ToolFinished(result), JobKind::Tool { call_id }) => {
+                self.record_result(&agent_id, call_id, *result)
+            }
+            (Report::ToolFinished(result), JobKind::Task { task_id }) => {
+                self.finish_command(&task_id, *result)
+            }
+            (Report::Slept | Report::ToolProgress(_) | Report::ToolFinished(_), _) => {}
         }
     }
 
@@ -214,10 +258,11 @@ impl Core {
         let cancelled: Vec<JobId> = self.jobs.extract_if(|_, job| wanted(job)).map(|(id, _)| id).collect();
         // A job that has not begun yet is simply never started.
         self.actions.retain(|action| match action {
-            Action::CallModel { job, .. } | Action::RunTool { job, .. } | Action::Sleep { job, .. } => {
-                !cancelled.contains(job)
-            }
-            Action::Cancel(_) => true,
+            Action::CallModel { job, .. }
+            | Action::RunTool { job, .. }
+            | Action::Compact { job, .. }
+            | Action::Sleep { job, .. } => !cancelled.contains(job),
+            Action::Detach(_) | Action::Cancel(_) => true,
         });
         self.actions.extend(cancelled.into_iter().map(Action::Cancel));
     }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use myelin_proto::{
-    AgentTimeline, ApiError, CancelReason, ContentPart, ErrorReason, MAIN_AGENT, Origin, Prompt, PromptState,
-    PromptSubmitted, PromptWithdrawn, SessionUpdated, SettingsPatch, event::Kind,
+    AgentTimeline, ApiError, CancelReason, ContentPart, ErrorReason, HookResult, Input, InputAdded,
+    MAIN_AGENT, Origin, Prompt, PromptState, PromptSubmitted, PromptWithdrawn, SessionUpdated, SettingsPatch,
+    event::Kind,
 };
 use prost::Message;
 
@@ -23,9 +24,11 @@ pub(crate) struct Submission {
     pub(crate) settings: SettingsPatch,
     pub(crate) client: Option<Variables>,
     pub(crate) submitted_by: String,
+    /// Why a hook refused it.
+    pub(crate) blocked: Option<HookResult>,
 }
 
-fn one_line(text: &str, max_chars: usize) -> String {
+pub(crate) fn one_line(text: &str, max_chars: usize) -> String {
     let characters = text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars()));
     characters.skip(1).take(max_chars).collect()
 }
@@ -37,7 +40,7 @@ impl Core {
             ApiError::new(ErrorReason::AgentNotFound, format!("the session has no agent {agent_id:?}"))
         })?;
         let text = ContentPart::join_text(&submission.content);
-        if text.trim().is_empty() {
+        if text.trim().is_empty() && ContentPart::attachments(&submission.content).next().is_none() {
             return Err(ApiError::invalid("content", "must not be empty"));
         }
         let metadata = submission.metadata_json.as_deref().map(parse_metadata).transpose()?;
@@ -50,8 +53,10 @@ impl Core {
         let settings = self.patched(current, &submission.settings, client)?;
 
         // Nothing is refused from here on.
-        self.set_settings(agent_id, settings);
-        if agent_id == MAIN_AGENT {
+        if submission.blocked.is_none() {
+            self.set_settings(agent_id, settings);
+        }
+        if agent_id == MAIN_AGENT && submission.blocked.is_none() {
             let title = self.timeline.session().title.is_empty().then(|| one_line(&text, TITLE_CHARS));
             let last_prompt = Some(one_line(&text, LAST_PROMPT_CHARS));
             self.record(
@@ -59,8 +64,9 @@ impl Core {
                 Kind::SessionUpdated(SessionUpdated { title, last_prompt, ..Default::default() }),
             );
         }
-        let prompt = Prompt {
+        let mut prompt = Prompt {
             id: submission.prompt_id,
+            created_at_ms: self.now_ms,
             origin: Origin::User.into(),
             content: submission.content,
             submitted_by: Some(submission.submitted_by),
@@ -68,6 +74,15 @@ impl Core {
             needs_client: submission.client.is_some(),
             ..Prompt::default()
         };
+        if let Some(result) = submission.blocked {
+            prompt.set_state(PromptState::Blocked);
+            self.record(agent_id, Kind::HookBlocked(result));
+            self.record(
+                agent_id,
+                Kind::PromptSubmitted(PromptSubmitted { prompt: Some(prompt.clone()), queue_length: 0 }),
+            );
+            return Ok(prompt);
+        }
         if let Some(client) = submission.client {
             self.attach_client(client);
         }
@@ -76,7 +91,8 @@ impl Core {
 
     /// Returns the prompt as it then stands: running, or queued.
     pub(super) fn enqueue(&mut self, agent_id: &str, mut prompt: Prompt) -> Prompt {
-        let is_idle = self.agent(agent_id).is_some_and(|agent| agent.prompts.is_empty());
+        let is_idle =
+            self.agent(agent_id).is_some_and(|agent| agent.prompts.is_empty() && !agent.is_occupied());
         let waiting = self.agent(agent_id).map_or(0, |agent| agent.queued_prompts().count());
         let queue_length = if is_idle { 0 } else { u32::try_from(waiting + 1).unwrap_or(u32::MAX) };
         prompt.set_state(if is_idle { PromptState::Running } else { PromptState::Queued });
@@ -88,7 +104,7 @@ impl Core {
         self.agent(agent_id).and_then(|agent| agent.prompts.last()).cloned().unwrap_or_default()
     }
 
-    /// With no id, aborts the main agent's turn, if it is in one.
+    /// With no id, aborts the main agent's turn or compaction, if it is in one.
     pub(crate) fn abort(&mut self, prompt_id: Option<&str>) -> Result<(), ApiError> {
         let Some(id) = prompt_id else {
             self.cancel_turn(MAIN_AGENT, CancelReason::User);
@@ -106,14 +122,58 @@ impl Core {
         Ok(())
     }
 
+    /// All the prompts move, or none.
+    pub(crate) fn steer(&mut self, prompt_ids: &[String]) -> Result<(), ApiError> {
+        let mut moves = Vec::new();
+        for (at, id) in prompt_ids.iter().enumerate() {
+            let missing =
+                |what| ApiError::new(ErrorReason::PromptNotFound, format!("the prompt {id:?} {what}"));
+            let queued = self.open_prompt(id).filter(|(_, prompt)| prompt.state() == PromptState::Queued);
+            let (agent_id, prompt) = queued.ok_or_else(|| missing("is not queued"))?;
+            let turn = self.agent(agent_id).and_then(AgentTimeline::running_turn);
+            turn.filter(|turn| !turn.steps.is_empty())
+                .ok_or_else(|| missing("has no running turn to join"))?;
+            if !prompt_ids[..at].contains(id) {
+                let input = Input {
+                    origin: prompt.origin,
+                    content: prompt.content.clone(),
+                    prompt_id: Some(id.clone()),
+                    ..Input::default()
+                };
+                moves.push((agent_id.to_owned(), input));
+            }
+        }
+        for (agent_id, input) in moves {
+            self.add_input(&agent_id, input);
+        }
+        Ok(())
+    }
+
+    /// Adds input to the latest step of the agent's running turn.
+    pub(super) fn add_input(&mut self, agent_id: &str, input: Input) {
+        self.release_delta();
+        let Some(turn) = self.agent(agent_id).and_then(AgentTimeline::running_turn) else { return };
+        let Some(step) = turn.steps.last() else { return };
+        let input = Some(Input { number: step.next_block_number(), at_ms: self.now_ms, ..input });
+        self.record(
+            agent_id,
+            Kind::InputAdded(InputAdded {
+                turn: turn.number,
+                active_prompt_id: turn.prompt_id.clone(),
+                input,
+            }),
+        );
+    }
+
     pub(super) fn abort_everything(&mut self) {
-        for agent_id in self.agent_ids(|agent| !agent.prompts.is_empty()) {
+        for agent_id in self.agent_ids(|agent| !agent.prompts.is_empty() || agent.is_occupied()) {
             let queued = self.agent(&agent_id).into_iter().flat_map(AgentTimeline::queued_prompts);
             for prompt_id in queued.map(|prompt| prompt.id.clone()).collect::<Vec<_>>() {
                 self.record(&agent_id, Kind::PromptWithdrawn(PromptWithdrawn { prompt_id }));
             }
             self.cancel_turn(&agent_id, CancelReason::User);
         }
+        self.end_commands(myelin_proto::TaskState::Killed);
     }
 
     /// A running or queued prompt, and its agent's id.
@@ -127,9 +187,11 @@ impl Core {
         self.stirred = true;
     }
 
-    /// The environment that an agent's running turn came with.
+    /// The environment that an agent's running turn came with. Work without a prompt follows on from the
+    /// last client's, if that is still known.
     pub(crate) fn client_of(&self, agent_id: &str) -> Option<Arc<Variables>> {
-        self.client.clone().filter(|_| self.needs_client(agent_id))
+        let prompt = self.agent(agent_id).and_then(AgentTimeline::running_prompt);
+        self.client.clone().filter(|_| prompt.is_none_or(|prompt| prompt.needs_client))
     }
 
     pub(super) fn needs_client(&self, agent_id: &str) -> bool {
@@ -137,8 +199,7 @@ impl Core {
     }
 
     pub(super) fn forget_unneeded_client(&mut self) {
-        let mut prompts = self.timeline.state().agents.iter().flat_map(|agent| &agent.prompts);
-        if self.client.is_some() && !prompts.any(|prompt| prompt.needs_client) {
+        if self.timeline.state().agents.iter().all(|agent| agent.prompts.is_empty() && !agent.is_busy()) {
             self.client = None;
         }
     }

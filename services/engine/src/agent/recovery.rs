@@ -1,7 +1,7 @@
 //! Taking up turns that an engine left running.
 
 use myelin_proto::{
-    AgentTimeline, CancelReason, MAIN_AGENT, ToolCallState, TurnResumed, event::Kind, step_end,
+    AgentTimeline, CancelReason, MAIN_AGENT, TaskState, ToolCallState, TurnResumed, event::Kind, step_end,
 };
 
 use super::{Core, reply::CutText};
@@ -20,9 +20,10 @@ fn is_in_turn(agent: &AgentTimeline) -> bool {
 impl Core {
     /// `touched_at_ms` is when the last engine was last known to be running the session.
     pub(crate) fn recover(&mut self, touched_at_ms: i64) {
-        for agent_id in self.agent_ids(is_in_turn) {
+        for agent_id in self.agent_ids(AgentTimeline::is_busy) {
             self.close_cut_work(&agent_id);
         }
+        self.end_commands(TaskState::Lost);
         let agents = &self.timeline.state().agents;
         if agents.iter().any(|agent| is_in_turn(agent) && agent.crashes >= MAX_CRASHES) {
             self.abandon_unattended_turns();
@@ -33,14 +34,15 @@ impl Core {
     /// With events missing from the log nothing says which tools have run, so no turn may go on.
     pub(crate) fn recover_from_damage(&mut self) {
         self.record(MAIN_AGENT, Kind::TurnResumed(TurnResumed::default()));
-        for agent_id in self.agent_ids(is_in_turn) {
+        for agent_id in self.agent_ids(AgentTimeline::is_occupied) {
             self.cancel_turn(&agent_id, CancelReason::Abandoned);
         }
+        self.end_commands(TaskState::Lost);
     }
 
     /// Gives up on turns that nothing has moved for too long, such as one whose client never came back.
     pub(crate) fn expire(&mut self, touched_at_ms: i64) {
-        if !self.has_jobs() && self.now_ms - touched_at_ms > STALE_MS {
+        if !self.has_foreground_jobs() && self.now_ms - touched_at_ms > STALE_MS {
             self.abandon_unattended_turns();
         }
     }
@@ -57,6 +59,7 @@ impl Core {
 
         let work_lost = in_model_call || !cut_calls.is_empty();
         self.record(agent_id, Kind::TurnResumed(TurnResumed { work_lost }));
+        self.drop_compaction(agent_id);
         if in_model_call {
             self.cut_reply(agent_id, CutText::Void);
             self.end_step(agent_id, step_end::Kind::Crashed(step_end::Crashed {}));
@@ -70,10 +73,9 @@ impl Core {
     fn abandon_unattended_turns(&mut self) {
         // Children come first, so that a parent left waiting for nothing goes too.
         for agent_id in self.agent_ids(is_in_turn).into_iter().rev() {
-            if self
-                .agent(&agent_id)
-                .is_some_and(|agent| agent.interactions.is_empty() && agent.tasks.is_empty())
-            {
+            if self.agent(&agent_id).is_some_and(|agent| {
+                agent.interactions.is_empty() && agent.tasks.iter().all(|task| task.detached)
+            }) {
                 self.cancel_turn(&agent_id, CancelReason::Abandoned);
             }
         }

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use myelin_proto::{
-    AgentTimeline, Failure, Frame, Reply, ReplyRecorded, Retry, TextDelta, TextKind, ToolCall, ToolCallState,
-    ToolInputDelta, ToolPlan, event::Kind, frame, step_end, turn_ended::Cause,
+    AgentTimeline, ContentPart, Failure, FailureKind, Frame, Input, Origin, Reply, ReplyRecorded, Retry,
+    Segment, TextDelta, TextKind, ToolCall, ToolCallState, ToolInputDelta, ToolPlan, event::Kind, frame,
+    step_end, turn_ended::Cause,
 };
 
 use super::{Action, Core, JobKind};
@@ -17,6 +18,9 @@ pub(crate) struct ModelReply {
     pub(crate) reply: Reply,
     /// In the order in which the calls were opened.
     pub(crate) calls: Vec<PlannedCall>,
+    pub(crate) segments: Vec<Segment>,
+    /// What a `Stop` hook wants done before the turn may end.
+    pub(crate) objection: Option<String>,
 }
 
 pub(crate) struct PlannedCall {
@@ -74,7 +78,11 @@ impl Core {
         }
     }
 
-    pub(super) fn accept_reply(&mut self, agent_id: &str, ModelReply { reply, calls }: ModelReply) {
+    pub(super) fn accept_reply(
+        &mut self,
+        agent_id: &str,
+        ModelReply { reply, calls, segments, objection }: ModelReply,
+    ) {
         let mut calls = calls.into_iter();
         let frames = self.close_frames(agent_id, CutText::Keep, |call| {
             let Some(planned) = calls.next() else { return };
@@ -83,7 +91,11 @@ impl Core {
             call.plan = Some(planned.plan);
             call.signature = planned.signature;
         });
-        self.record(agent_id, Kind::ReplyRecorded(ReplyRecorded { frames, reply: Some(reply) }));
+        self.record(agent_id, Kind::ReplyRecorded(ReplyRecorded { frames, reply: Some(reply), segments }));
+        if let Some(reason) = objection {
+            let content = vec![ContentPart::text(reason)];
+            self.add_input(agent_id, Input { origin: Origin::Hook.into(), content, ..Input::default() });
+        }
     }
 
     /// Makes durable what had streamed of a reply that will not be finished.
@@ -95,7 +107,7 @@ impl Core {
             call.ended_at_ms = Some(now_ms);
         });
         if !frames.is_empty() {
-            self.record(agent_id, Kind::ReplyRecorded(ReplyRecorded { frames, reply: None }));
+            self.record(agent_id, Kind::ReplyRecorded(ReplyRecorded { frames, ..ReplyRecorded::default() }));
         }
     }
 
@@ -121,6 +133,7 @@ impl Core {
                     call.input_sent = call.input_text.len() as u64;
                     close_call(call);
                 }
+                frame::Kind::Input(_) => {}
             }
         }
         frames
@@ -133,12 +146,14 @@ impl Core {
     ) {
         let (failed_attempt, max_attempts) =
             (self.earlier_attempts(agent_id) + 1, self.config.max_attempts.get());
-        if !failure.transient || failed_attempt >= max_attempts {
-            self.cut_reply(agent_id, CutText::Keep);
-            self.end_step(agent_id, step_end::Kind::Failed(failure.clone()));
-            return self.end_turn(agent_id, Some(Cause::Failure(failure)));
+        // The next step compacts first.
+        let can_shrink =
+            failure.kind() == FailureKind::ContextOverflow && self.compaction_point(agent_id).is_some();
+        if !can_shrink && (!failure.transient || failed_attempt >= max_attempts) {
+            return self.fail_turn(agent_id, failure);
         }
         let delay = backoff(failed_attempt).max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER));
+        let delay = if can_shrink { Duration::ZERO } else { delay };
         let delay_ms = u64::try_from(delay.as_millis()).unwrap_or(u64::MAX);
         self.cut_reply(agent_id, CutText::Void);
         let retry = Retry { failed_attempt, max_attempts, delay_ms, failure: Some(failure) };
@@ -147,6 +162,12 @@ impl Core {
             let job = self.add_job(agent_id, JobKind::Backoff);
             self.actions.push(Action::Sleep { job, delay });
         }
+    }
+
+    pub(super) fn fail_turn(&mut self, agent_id: &str, failure: Failure) {
+        self.cut_reply(agent_id, CutText::Keep);
+        self.end_step(agent_id, step_end::Kind::Failed(failure.clone()));
+        self.end_turn(agent_id, Some(Cause::Failure(failure)));
     }
 
     /// How many attempts in a row failed before the running step.
@@ -160,7 +181,7 @@ impl Core {
 }
 
 /// The jitter keeps sessions that failed together from returning together.
-fn backoff(failed_attempt: u32) -> Duration {
+pub(crate) fn backoff(failed_attempt: u32) -> Duration {
     let doubled = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(failed_attempt - 1));
     doubled.min(LONGEST_BACKOFF).mul_f64(rand::random_range(1.0..1.25))
 }

@@ -1,8 +1,9 @@
 //! Changes to the session itself: its creation, title, metadata, settings and archiving.
 
 use myelin_proto::{
-    Activity, AgentCreated, ApiError, ArchiveChanged, MAIN_AGENT, PermissionMode, Session, SessionUpdated,
-    Settings, SettingsPatch, Workspace, event::Kind,
+    Activity, AgentCreated, AgentTimeline, ApiError, ArchiveChanged, Branch, ErrorReason, MAIN_AGENT,
+    PermissionMode, Point, Session, SessionUpdated, Settings, SettingsPatch, TurnsRemoved, Workspace,
+    event::Kind,
 };
 use serde_json::{Map, Value};
 use ulid::Ulid;
@@ -30,23 +31,108 @@ impl Core {
         let settings = self.patched(self.config.default_settings(), &patch.settings, None)?;
         let SessionUpdated { title, custom_title, metadata_json, .. } = self.check_patch(patch)?;
         let session = Session {
-            id: format!("session_{}", Uuid::new_v4()),
             workspace_id: workspace.id.clone(),
             cwd: workspace.root.clone(),
             title: title.unwrap_or_default(),
             custom_title,
             metadata_json: metadata_json.unwrap_or_default(),
-            created_at_ms: self.now_ms,
-            updated_at_ms: self.now_ms,
-            activity: Some(Activity::default()),
             settings: Some(settings.clone()),
-            epoch: format!("ep_{}", Ulid::generate()),
             ..Session::default()
         };
-        self.record(MAIN_AGENT, Kind::SessionCreated(Box::new(session)));
+        self.begin_as(session);
         self.record(
             MAIN_AGENT,
-            Kind::AgentCreated(AgentCreated { delegation: None, settings: Some(settings) }),
+            Kind::AgentCreated(AgentCreated { delegation: None, settings: Some(settings), branch: None }),
+        );
+        Ok(())
+    }
+
+    /// Turns this copy of a session into a new one. The original's running work stays the original's.
+    pub(crate) fn fork(&mut self, patch: SessionPatch, as_child: bool) -> Result<(), ApiError> {
+        self.check_unoccupied()?;
+        let updated = self.check_patch(patch)?;
+        let original = self.timeline.session().clone();
+        self.begin_as(Session {
+            parent_id: as_child.then_some(original.id.clone()),
+            custom_title: updated.custom_title || original.custom_title,
+            title: updated.title.unwrap_or(original.title.clone()),
+            metadata_json: updated.metadata_json.unwrap_or(original.metadata_json.clone()),
+            archived_at_ms: None,
+            usage: None,
+            ..original
+        });
+        self.abort_everything();
+        Ok(())
+    }
+
+    fn begin_as(&mut self, session: Session) {
+        let session = Session {
+            id: format!("session_{}", Uuid::new_v4()),
+            epoch: format!("ep_{}", Ulid::generate()),
+            created_at_ms: self.now_ms,
+            updated_at_ms: self.now_ms,
+            activity: Some(Activity {
+                last_turn: session.activity.unwrap_or_default().last_turn,
+                ..Activity::default()
+            }),
+            ..session
+        };
+        self.record(MAIN_AGENT, Kind::SessionCreated(Box::new(session)));
+    }
+
+    /// For what needs the main agent's past to stand still.
+    pub(crate) fn check_unoccupied(&self) -> Result<(), ApiError> {
+        if self.agent(MAIN_AGENT).is_some_and(AgentTimeline::is_occupied) {
+            return Err(ApiError::new(
+                ErrorReason::SessionBusy,
+                "the session is in a turn or a compaction; wait for it or abort it",
+            ));
+        }
+        Ok(())
+    }
+
+    /// `seen_seq` is the session's `last_seq` when the removal was worked out.
+    pub(crate) fn remove_turns(&mut self, removed: TurnsRemoved, seen_seq: u64) -> Result<(), ApiError> {
+        self.check_unoccupied()?;
+        if self.timeline.session().last_seq != seen_seq {
+            return Err(ApiError::new(ErrorReason::SessionBusy, "the session changed meanwhile; try again"));
+        }
+        self.record(MAIN_AGENT, Kind::TurnsRemoved(removed));
+        Ok(())
+    }
+
+    pub(crate) fn create_side_agent(&mut self) -> String {
+        let main = self.agent(MAIN_AGENT);
+        let until = match main.and_then(AgentTimeline::running_turn) {
+            Some(turn) => Point { turn: turn.number, step: turn.steps.last().map_or(1, |step| step.number) },
+            None => Point { turn: main.map_or(0, |main| main.turn_count), step: 0 },
+        };
+        let branch = Some(Branch { until: Some(until), summary: main.and_then(|main| main.summary.clone()) });
+        let settings = Some(Settings { plan_mode: false, ..self.timeline.settings() });
+        let agent_id = self.next_agent_id();
+        self.record(&agent_id, Kind::AgentCreated(AgentCreated { delegation: None, settings, branch }));
+        agent_id
+    }
+
+    pub(super) fn next_agent_id(&self) -> String {
+        format!("agent-{}", self.timeline.state().agents.len() - 1)
+    }
+
+    pub(crate) fn check_title_is_free(&self) -> Result<(), ApiError> {
+        if self.timeline.session().custom_title {
+            return Err(ApiError::new(
+                ErrorReason::TitleUnavailable,
+                "the title was set by a user, and stays",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn set_generated_title(&mut self, title: String) -> Result<(), ApiError> {
+        self.check_title_is_free()?;
+        self.record(
+            MAIN_AGENT,
+            Kind::SessionUpdated(SessionUpdated { title: Some(title), ..SessionUpdated::default() }),
         );
         Ok(())
     }
@@ -113,6 +199,7 @@ impl Core {
             Ok(mode) => settings.set_permission_mode(mode),
             Err(_) => return Err(ApiError::invalid("permission_mode", "is not a known mode")),
         }
+        settings.plan_mode = patch.plan_mode.unwrap_or(settings.plan_mode);
         if let Some(tools) = &patch.disabled_tools {
             limits::check_length("disabled_tools", &tools.names.join(","), limits::METADATA_BYTES)?;
             settings.disabled_tools.clone_from(&tools.names);

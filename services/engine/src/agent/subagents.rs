@@ -1,27 +1,32 @@
 //! Subagents: an `Agent` call is a task that ends with the child's turn.
 
 use myelin_proto::{
-    AgentCreated, AgentTimeline, CancelReason, ContentPart, Delegation, Origin, Prompt, Task, TaskState,
-    TurnEnded, event::Kind, task, turn_ended::Cause,
+    AgentCreated, AgentTimeline, CancelReason, ContentPart, Delegation, Origin, Prompt, Settings, Task,
+    TaskState, TurnEnded, event::Kind, task, turn_ended::Cause,
 };
 use myelin_tools::AgentCall;
 use rand::distr::{Alphanumeric, SampleString};
 
-use super::Core;
+use super::{Core, tasks::in_background};
 use crate::{new_prompt_id, toolbox::Profile};
-
-fn subagent(task: &Task) -> Option<&task::Subagent> {
-    task.kind.as_ref().map(|task::Kind::Subagent(child)| child)
-}
 
 fn delegation(agent: &AgentTimeline) -> Option<&Delegation> {
     agent.agent.as_ref()?.delegation.as_ref()
 }
 
 impl Core {
-    /// The error is for the model.
-    pub(super) fn delegate(&mut self, parent_id: &str, call_id: &str, call: AgentCall) -> Result<(), String> {
-        let settings = self.settings_of(parent_id).cloned().unwrap_or_default();
+    /// Gives the call's output if the subagent runs in the background. The error is for the model.
+    pub(super) fn delegate(
+        &mut self,
+        parent_id: &str,
+        call_id: &str,
+        call: AgentCall,
+    ) -> Result<Option<String>, String> {
+        if call.background {
+            self.check_room_for_task()?;
+        }
+        let settings =
+            Settings { plan_mode: false, ..self.settings_of(parent_id).cloned().unwrap_or_default() };
         let (child_id, profile) = match call.resume.as_deref().filter(|id| !id.is_empty()) {
             Some(child_id) => {
                 let profile = self.profile_to_resume(parent_id, child_id)?;
@@ -30,7 +35,7 @@ impl Core {
             }
             None => {
                 let profile = Profile::of_subagent(call.subagent_type.as_deref())?.name().to_owned();
-                let child_id = format!("agent-{}", self.timeline.state().agents.len() - 1);
+                let child_id = self.next_agent_id();
                 let delegation = Some(Delegation {
                     parent_agent_id: parent_id.to_owned(),
                     tool_call_id: call_id.to_owned(),
@@ -39,7 +44,11 @@ impl Core {
                 });
                 self.record(
                     &child_id,
-                    Kind::AgentCreated(AgentCreated { delegation, settings: Some(settings.clone()) }),
+                    Kind::AgentCreated(AgentCreated {
+                        delegation,
+                        settings: Some(settings.clone()),
+                        branch: None,
+                    }),
                 );
                 (child_id, profile)
             }
@@ -67,11 +76,13 @@ impl Core {
             description: call.description,
             started_at_ms: self.now_ms,
             kind: Some(task::Kind::Subagent(child)),
+            detached: call.background,
             ..Task::default()
         };
+        let output = task.detached.then(|| in_background(&task));
         self.record(parent_id, Kind::TaskStarted(task));
         self.enqueue(&child_id, prompt);
-        Ok(())
+        Ok(output)
     }
 
     fn profile_to_resume(&self, parent_id: &str, child_id: &str) -> Result<String, String> {
@@ -92,7 +103,7 @@ impl Core {
         else {
             return;
         };
-        let waits = |task: &&Task| subagent(task).is_some_and(|child| child.prompt_id == ended.prompt_id);
+        let waits = |task: &&Task| task.subagent().is_some_and(|child| child.prompt_id == ended.prompt_id);
         let Some(mut task) = parent.tasks.iter().find(waits).cloned() else { return };
 
         let (state, outcome) = match &ended.cause {
@@ -110,7 +121,11 @@ impl Core {
             (child.usage, child.context_tokens) = (agent.turn_usage, agent.context_tokens);
         }
         let (parent_id, call_id) = (parent.id().to_owned(), task.tool_call_id.clone());
+        let detached = task.detached;
         self.record(&parent_id, Kind::TaskEnded(task));
+        if detached {
+            return;
+        }
         self.finish_call(
             &parent_id,
             &call_id,
@@ -120,7 +135,12 @@ impl Core {
 
     pub(super) fn cancel_subagents(&mut self, parent_id: &str, reason: CancelReason) {
         let tasks = self.agent(parent_id).into_iter().flat_map(|parent| &parent.tasks);
-        for child_id in tasks.filter_map(subagent).map(|child| child.agent_id.clone()).collect::<Vec<_>>() {
+        for child_id in tasks
+            .filter(|task| !task.detached)
+            .filter_map(Task::subagent)
+            .map(|child| child.agent_id.clone())
+            .collect::<Vec<_>>()
+        {
             self.cancel_turn(&child_id, reason);
         }
     }

@@ -11,7 +11,9 @@ impl Core {
     /// Moves agents on until each waits for a job, a person or a prompt.
     pub(super) fn advance(&mut self) {
         while std::mem::take(&mut self.stirred) {
-            for agent_id in self.agent_ids(|agent| !agent.prompts.is_empty()) {
+            for agent_id in self.agent_ids(|agent| {
+                !agent.prompts.is_empty() || agent.is_occupied() || !agent.unannounced.is_empty()
+            }) {
                 self.advance_agent(&agent_id);
             }
         }
@@ -20,7 +22,8 @@ impl Core {
     fn advance_agent(&mut self, agent_id: &str) {
         let Some(agent) = self.agent(agent_id) else { return };
         match (agent.running_turn(), agent.running_step()) {
-            (None, _) if agent.queue_held => {}
+            (None, _) if agent.queue_held || agent.compaction.is_some() => {}
+            (None, _) if agent.prompts.is_empty() => self.start_notice_turn(agent_id),
             (None, _) => self.start_turn(agent_id),
             (Some(_), None) => self.start_step(agent_id),
             (Some(_), Some(step)) if step.reply.is_none() => {}
@@ -45,6 +48,7 @@ impl Core {
             prompt_id: prompt.id.clone(),
             origin: prompt.origin,
             input: prompt.content.clone(),
+            notice: None,
         };
         self.record(agent_id, Kind::TurnStarted(started));
     }
@@ -64,14 +68,22 @@ impl Core {
                 .end_turn(agent_id, Some(Cause::Failure(Failure::new(FailureKind::MaxSteps, message))));
         }
         let step = turn.steps.last().map_or(0, |step| step.number) + 1;
-        self.record(agent_id, Kind::StepStarted(StepStarted { turn: turn.number, step }));
+        let started = StepStarted { turn: turn.number, step, reminder: self.plan_reminder(agent_id, step) };
+        self.record(agent_id, Kind::StepStarted(started));
+        self.announce_tasks(agent_id);
+        if !self.compact_if_full(agent_id) {
+            self.call_model(agent_id);
+        }
+    }
+
+    pub(super) fn call_model(&mut self, agent_id: &str) {
         let job = self.add_job(agent_id, JobKind::Model);
         self.actions.push(Action::CallModel { job, agent_id: agent_id.to_owned() });
     }
 
     fn complete_step(&mut self, agent_id: &str) {
         let Some(step) = self.agent(agent_id).and_then(AgentTimeline::running_step) else { return };
-        let is_last = step.tool_calls().next().is_none();
+        let is_last = step.tool_calls().next().is_none() && step.inputs().all(|input| input.leads());
         let filtered = step.reply.as_ref().is_some_and(|reply| reply.finish() == Finish::Filtered);
         self.end_step(agent_id, step_end::Kind::Completed(step_end::Completed {}));
         if is_last {
@@ -101,10 +113,12 @@ impl Core {
         self.report_to_parent(agent_id, &ended, answer);
     }
 
-    /// Stops an agent's turn with all that it runs and waits for. The text streamed so far is kept.
+    /// Stops an agent's turn with all that it waits for. The text streamed so far is kept, and background
+    /// tasks go on.
     pub(super) fn cancel_turn(&mut self, agent_id: &str, reason: CancelReason) {
         self.release_delta();
-        self.cancel_jobs(|job| job.agent_id == agent_id);
+        self.cancel_jobs(|job| job.agent_id == agent_id && !matches!(job.kind, JobKind::Task { .. }));
+        self.drop_compaction(agent_id);
         self.cut_reply(agent_id, CutText::Keep);
         self.withdraw_interactions(agent_id);
         self.cancel_subagents(agent_id, reason);

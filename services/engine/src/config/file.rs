@@ -3,12 +3,13 @@
 use std::{
     collections::BTreeMap,
     num::{NonZeroU32, NonZeroU64, NonZeroUsize},
+    path::PathBuf,
 };
 
 use myelin_proto::PermissionMode;
-use myelin_tools::SandboxMode;
+use myelin_tools::{Rule, SandboxMode, hooks::Hook};
 use secrecy::SecretString;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -20,14 +21,16 @@ pub(super) struct ConfigFile {
     pub(super) loop_control: LoopControl,
     pub(super) providers: BTreeMap<String, Provider>,
     pub(super) models: BTreeMap<String, Model>,
-    hooks: Vec<IgnoredAny>,
-    permission: PermissionTable,
+    pub(super) default_plan_mode: bool,
+    pub(super) extra_skill_dirs: Vec<PathBuf>,
+    pub(super) hooks: Vec<Hook>,
+    pub(super) permission: PermissionTable,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct PermissionTable {
-    rules: Vec<IgnoredAny>,
+pub(super) struct PermissionTable {
+    pub(super) rules: Vec<Rule>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -84,6 +87,10 @@ impl Default for LoopControl {
 pub(super) enum ProviderType {
     #[serde(alias = "openai_legacy")]
     Openai,
+    OpenaiResponses,
+    Anthropic,
+    #[serde(alias = "google-genai", alias = "google_genai")]
+    Gemini,
     Kimi,
 }
 
@@ -107,6 +114,7 @@ pub(super) struct Model {
     pub(super) model: Option<String>,
     pub(super) max_context_size: Option<NonZeroU64>,
     pub(super) max_output_size: Option<NonZeroU32>,
+    pub(super) capabilities: Option<Vec<String>>,
 }
 
 impl ConfigFile {
@@ -139,14 +147,6 @@ impl ConfigFile {
             self.default_model.as_ref().filter(|alias| !alias.is_empty() && !self.models.contains_key(*alias))
         {
             return Err(format!("default_model: there is no [models.{alias}]"));
-        }
-        // Passing over these would let through what their author meant to stop.
-        for (field, is_used) in
-            [("hooks", !self.hooks.is_empty()), ("permission.rules", !self.permission.rules.is_empty())]
-        {
-            if is_used {
-                return Err(format!("{field}: Myelin does not support these"));
-            }
         }
         Ok(())
     }

@@ -13,10 +13,11 @@ use std::{
 
 use myelin_proto::{PermissionMode, Settings, Warning};
 use myelin_service::Home;
-use myelin_tools::{Sandbox, SandboxSettings};
+use myelin_tools::{Rule, Sandbox, SandboxSettings, hooks::Hook};
 use parking_lot::{Mutex, RwLock};
 
 use self::file::ConfigFile;
+pub(crate) use self::models::Model;
 
 /// Environment variables.
 pub(crate) type Variables = HashMap<String, String>;
@@ -31,11 +32,12 @@ pub struct ConfigError {
 /// The settings in force at one time.
 #[derive(Clone)]
 pub(crate) struct Config {
-    path: PathBuf,
+    pub(crate) home: Home,
     file: Arc<ConfigFile>,
     /// The engine's own.
     pub(crate) variables: Arc<Variables>,
     pub(crate) sandbox: Arc<Sandbox>,
+    hidden: Vec<PathBuf>,
     pub(crate) max_steps_per_turn: NonZeroUsize,
     pub(crate) max_attempts: NonZeroU32,
     /// What is wrong with the file as it now is, which is why these older settings are in force.
@@ -48,8 +50,21 @@ impl Config {
         Settings {
             thinking: self.file.thinking.level().to_owned(),
             permission_mode: PermissionMode::from(self.file.default_permission_mode).into(),
+            plan_mode: self.file.default_plan_mode,
             ..Settings::default()
         }
+    }
+
+    pub(crate) fn rules(&self) -> &[Rule] {
+        &self.file.permission.rules
+    }
+
+    pub(crate) fn hooks(&self) -> &[Hook] {
+        &self.file.hooks
+    }
+
+    pub(crate) fn extra_skill_dirs(&self) -> &[PathBuf] {
+        &self.file.extra_skill_dirs
     }
 
     pub(crate) fn warnings(&self) -> Vec<Warning> {
@@ -82,10 +97,6 @@ fn parse(home: &Home, text: &str) -> Result<ConfigFile, ConfigError> {
     ConfigFile::parse(text).map_err(|problem| ConfigError { path: home.config_file(), problem })
 }
 
-pub(crate) fn check(home: &Home) -> Result<(), ConfigError> {
-    parse(home, &read(home)?).map(drop)
-}
-
 fn assemble(
     home: &Home,
     file: ConfigFile,
@@ -97,11 +108,17 @@ fn assemble(
     let targets =
         [home.config_file(), home.token_file()].into_iter().filter_map(|link| link.canonicalize().ok());
     hidden.extend(targets.filter(|target| !target.starts_with(home.path())));
-    let sandbox = SandboxSettings { mode: file.sandbox, home: home.path().to_owned(), launcher, hidden };
+    let sandbox = SandboxSettings {
+        mode: file.sandbox,
+        home: home.path().to_owned(),
+        launcher,
+        hidden: hidden.clone(),
+    };
     Config {
-        path: home.config_file(),
+        home: home.clone(),
         variables,
         sandbox: Arc::new(Sandbox::new(sandbox)),
+        hidden,
         max_steps_per_turn: file.loop_control.max_steps_per_turn,
         max_attempts: file.loop_control.max_attempts_per_step,
         problem: None,
@@ -136,7 +153,7 @@ impl ConfigSource {
             Ok(text) => parse(&self.home, &text).inspect(|_| *known = text),
             Err(error) => Err(error),
         };
-        let new = match parsed {
+        let mut new = match parsed {
             Ok(file) => {
                 assemble(&self.home, file, old.variables.clone(), self.launcher.clone(), self.hidden.clone())
             }
@@ -146,6 +163,10 @@ impl ConfigSource {
                 Config { problem: Some(error.to_string()), ..Config::clone(&old) }
             }
         };
+        // The sandbox owns the processes that commands have left running.
+        if (new.file.sandbox, &new.hidden) == (old.file.sandbox, &old.hidden) {
+            new.sandbox = old.sandbox.clone();
+        }
         *self.current.write() = Arc::new(new);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use myelin_llm::Api;
+use myelin_llm::{Abilities, Api};
 use myelin_proto::{ApiError, ErrorReason};
 use secrecy::{ExposeSecret, SecretString};
 
@@ -24,20 +24,54 @@ pub(crate) struct Model {
 struct Vendor {
     api: Api,
     base_url: &'static str,
-    key_variable: &'static str,
-    url_variable: &'static str,
+    key_variables: &'static [&'static str],
+    url_variables: &'static [&'static str],
+    /// How the names of its own models begin.
+    model_prefixes: &'static [&'static str],
 }
 
+const OPENAI: Vendor = Vendor {
+    api: Api::OpenAiChat,
+    base_url: "https://api.openai.com/v1",
+    key_variables: &["OPENAI_API_KEY"],
+    url_variables: &["OPENAI_BASE_URL"],
+    model_prefixes: &["gpt-"],
+};
+const ANTHROPIC: Vendor = Vendor {
+    api: Api::Anthropic,
+    base_url: "https://api.anthropic.com",
+    key_variables: &["ANTHROPIC_API_KEY"],
+    url_variables: &["ANTHROPIC_BASE_URL"],
+    model_prefixes: &["claude-"],
+};
+const GEMINI: Vendor = Vendor {
+    api: Api::Gemini,
+    base_url: "https://generativelanguage.googleapis.com",
+    key_variables: &["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+    url_variables: &["GOOGLE_GEMINI_BASE_URL", "GEMINI_BASE_URL"],
+    model_prefixes: &["gemini-"],
+};
+const KIMI: Vendor = Vendor {
+    api: Api::KimiChat,
+    base_url: "https://api.moonshot.ai/v1",
+    key_variables: &["KIMI_API_KEY", "MOONSHOT_API_KEY"],
+    url_variables: &["KIMI_BASE_URL", "MOONSHOT_BASE_URL"],
+    model_prefixes: &["kimi-", "moonshot-"],
+};
+const VENDORS: [Vendor; 4] = [OPENAI, ANTHROPIC, GEMINI, KIMI];
+
 fn vendor(kind: ProviderType) -> Vendor {
-    let (api, base_url, key_variable, url_variable) = match kind {
-        ProviderType::Openai => {
-            (Api::OpenAiChat, "https://api.openai.com/v1", "OPENAI_API_KEY", "OPENAI_BASE_URL")
-        }
-        ProviderType::Kimi => {
-            (Api::OpenAiChat, "https://api.moonshot.ai/v1", "KIMI_API_KEY", "KIMI_BASE_URL")
-        }
-    };
-    Vendor { api, base_url, key_variable, url_variable }
+    match kind {
+        ProviderType::Openai => OPENAI,
+        ProviderType::OpenaiResponses => Vendor { api: Api::OpenAiResponses, ..OPENAI },
+        ProviderType::Anthropic => ANTHROPIC,
+        ProviderType::Gemini => GEMINI,
+        ProviderType::Kimi => KIMI,
+    }
+}
+
+fn first_of<'a>(variables: &'a Variables, names: &[&str]) -> Option<&'a str> {
+    names.iter().find_map(|name| variable(variables, name))
 }
 
 fn variable<'a>(variables: &'a Variables, name: &str) -> Option<&'a str> {
@@ -81,8 +115,18 @@ impl Config {
         if let Some(model) = self.file.models.get(alias)
             && let Some(provider) = self.file.providers.get(&model.provider)
         {
+            let can = |wanted: &[&str]| {
+                model
+                    .capabilities
+                    .as_ref()
+                    .map(|listed| listed.iter().any(|name| wanted.contains(&name.as_str())))
+            };
             let endpoint = myelin_llm::Model {
                 max_output_tokens: model.max_output_size.map(u32::from),
+                abilities: Abilities {
+                    thinking: can(&["thinking", "always_thinking"]),
+                    images: can(&["image_in"]),
+                },
                 ..configured(provider, model.model.as_deref().unwrap_or(alias), environments)
             };
             return Ok(Model { endpoint, max_context_tokens: model.max_context_size.map_or(0, u64::from) });
@@ -100,7 +144,7 @@ impl Config {
             .clone()
             .flat_map(|provider| provider.api_key.iter().chain(provider.custom_headers.values()));
         let named = providers.filter_map(|provider| provider.api_key_env.as_deref());
-        let usual = [ProviderType::Openai, ProviderType::Kimi].map(|kind| vendor(kind).key_variable);
+        let usual = VENDORS.iter().flat_map(|vendor| vendor.key_variables).copied();
         let in_variables = named.chain(usual).chain(crate::access::PASSWORD_VARIABLES);
         let values =
             in_variables.flat_map(|name| [variable(variables, name), variable(&self.variables, name)]);
@@ -108,14 +152,15 @@ impl Config {
     }
 
     fn missing(&self, alias: Option<&str>) -> ApiError {
-        let path = self.path.display();
+        let path = self.home.config_file().display().to_string();
         let mut known: Vec<&str> = self.file.models.keys().map(String::as_str).collect();
         let from_variable = variable(&self.variables, MODEL_VARIABLE);
         known.extend(from_variable.filter(|name| from_environment(name, &self.variables).is_some()));
         if known.is_empty() {
             let message = format!(
-                "no model is set up. Set OPENAI_API_KEY and MYELIN_MODEL (and OPENAI_BASE_URL for a server other \
-                 than OpenAI's) and start Myelin again, or put this in {path}, which takes effect at once:\n\n\
+                "no model is set up. Set MYELIN_MODEL and one of OPENAI_API_KEY (with OPENAI_BASE_URL for a server \
+                 other than OpenAI's), ANTHROPIC_API_KEY, GEMINI_API_KEY or KIMI_API_KEY and \
+                 start Myelin again, or put this in {path}, which takes effect at once:\n\n\
                  [providers.main]\ntype = \"openai\"\nbase_url = \"https://api.openai.com/v1\"\napi_key = \"YOUR_KEY\"\n\n\
                  [models.main]\nprovider = \"main\"\nmodel = \"MODEL_NAME\""
             );
@@ -139,6 +184,7 @@ fn endpoint(api: Api, base_url: &str, api_key: Option<SecretString>, name: &str)
         headers: Vec::new(),
         max_output_tokens: None,
         idle_timeout: IDLE_TIMEOUT,
+        abilities: Abilities::default(),
     }
 }
 
@@ -151,10 +197,11 @@ fn configured<'a>(
     let base_url = provider.base_url.as_deref().unwrap_or(vendor.base_url);
     // The vendor's usual key goes to the vendor alone.
     let is_vendor = base_url.trim_end_matches('/') == vendor.base_url;
-    let key_variable = provider.api_key_env.as_deref().or(is_vendor.then_some(vendor.key_variable));
+    let usual = if is_vendor { vendor.key_variables } else { &[] };
+    let names = provider.api_key_env.as_deref().map_or_else(|| usual.to_vec(), |name| vec![name]);
     let written =
         provider.api_key.as_ref().map(|key| key.expose_secret().trim()).filter(|key| !key.is_empty());
-    let api_key = written.or_else(|| environments.find_map(|variables| variable(variables, key_variable?)));
+    let api_key = written.or_else(|| environments.find_map(|variables| first_of(variables, &names)));
     myelin_llm::Model {
         headers: provider.custom_headers.clone().into_iter().collect(),
         idle_timeout: provider
@@ -164,16 +211,52 @@ fn configured<'a>(
     }
 }
 
-/// `None` if the variables name no provider.
+/// `None` if the variables name no provider. Of several, one with an address of its own wins, since someone
+/// pointed it there, and then the one that makes the model.
 fn from_environment(name: &str, variables: &Variables) -> Option<Result<myelin_llm::Model, ApiError>> {
-    let vendor = vendor(ProviderType::Openai);
-    let (api_key, base_url) =
-        (variable(variables, vendor.key_variable), variable(variables, vendor.url_variable));
-    let base_url = base_url.or(api_key.map(|_| vendor.base_url))?;
+    let candidates = VENDORS.iter().filter_map(|vendor| {
+        let (api_key, base_url) =
+            (first_of(variables, vendor.key_variables), first_of(variables, vendor.url_variables));
+        api_key.or(base_url).map(|_| (vendor, api_key, base_url))
+    });
+    let makes_it = |vendor: &Vendor| vendor.model_prefixes.iter().any(|prefix| name.starts_with(prefix));
+    // Only OpenAI's API is commonly served for other makers' models.
+    let (vendor, api_key, base_url) = candidates.min_by_key(|(vendor, _, base_url)| {
+        let is_pointed = base_url.is_some() && (makes_it(vendor) || matches!(vendor.api, Api::OpenAiChat));
+        (!is_pointed, !makes_it(vendor), base_url.is_none())
+    })?;
+    let base_url = base_url.unwrap_or(vendor.base_url);
     Some(match myelin_llm::check_base_url(base_url) {
         Ok(()) => Ok(endpoint(vendor.api, base_url, api_key.map(SecretString::from), name)),
         Err(problem) => {
-            Err(ApiError::new(ErrorReason::NoModel, format!("{}: {problem}", vendor.url_variable)))
+            Err(ApiError::new(ErrorReason::NoModel, format!("{}: {problem}", vendor.url_variables[0])))
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_alone_choose_the_provider() {
+        let local = "http://127.0.0.1:1/v1";
+        let cases: [(&str, &[&str], &str); 6] = [
+            ("any", &["GEMINI_API_KEY"], GEMINI.base_url),
+            ("any", &["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], OPENAI.base_url),
+            ("claude-x", &["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], ANTHROPIC.base_url),
+            ("claude-x", &["OPENAI_BASE_URL", "ANTHROPIC_API_KEY"], local),
+            ("gpt-x", &["OPENAI_API_KEY", "ANTHROPIC_BASE_URL"], OPENAI.base_url),
+            ("kimi-x", &["OPENAI_API_KEY", "MOONSHOT_API_KEY"], KIMI.base_url),
+        ];
+        for (model, names, base_url) in cases {
+            let variables = names.iter().map(|name| (name.to_string(), local.to_owned())).collect();
+            assert_eq!(
+                from_environment(model, &variables).unwrap().unwrap().base_url,
+                base_url,
+                "{model} {names:?}"
+            );
+        }
+        assert!(from_environment("any", &Variables::new()).is_none());
+    }
 }

@@ -42,12 +42,10 @@ impl AccessService for Api {
 
     async fn revoke_token(&self, request: Request<RevokeTokenRequest>) -> Reply<RevokeTokenResponse> {
         let (engine, name) = (self.0.clone(), request.into_inner().name);
-        // A caller that hangs up must not leave the token gone from the store but still admitted.
-        let revoking = self
-            .0
-            .tasks
-            .spawn(async move { engine.access.revoke_token(&engine.store, &engine.notices, &name).await });
-        revoking.await.map_err(|error| ApiError::new(ErrorReason::Internal, error.to_string()))??;
+        self.to_the_end(
+            async move { engine.access.revoke_token(&engine.store, &engine.notices, &name).await },
+        )
+        .await?;
         Ok(Response::new(RevokeTokenResponse {}))
     }
 }

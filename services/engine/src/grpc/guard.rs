@@ -28,16 +28,25 @@ fn role_needed(path: &str) -> Role {
         )
         | ("AccessService", "Authenticate")
         | ("ServerService", "GetServer" | "WatchServer")
-        | ("WorkspaceService", "ListWorkspaces")
+        | ("WorkspaceService", "ListWorkspaces" | "GetWorkspace" | "ListSkills")
+        | ("ConversationService", "ListFileChanges")
+        | ("TaskService", "ListTasks" | "GetTask")
+        | ("FileService", "DownloadFile")
         | (
             "SessionService",
             "GetSession" | "ListSessions" | "GetPrompt" | "GetTimeline" | "ListBatches" | "WatchSession",
         ) => Role::Viewer,
-        ("WorkspaceService", "RegisterWorkspace")
+        ("WorkspaceService", "RegisterWorkspace" | "UpdateWorkspace")
+        | (
+            "ConversationService",
+            "Compact" | "Undo" | "Clear" | "Fork" | "CreateSideAgent" | "GenerateTitle",
+        )
+        | ("TaskService", "CancelTask" | "DetachTask")
+        | ("FileService", "UploadFile" | "DeleteFile")
         | (
             "SessionService",
             "CreateSession" | "UpdateSession" | "ArchiveSession" | "RestoreSession" | "SubmitPrompt"
-            | "AbortPrompt" | "ResolveApproval" | "AnswerQuestion",
+            | "AbortPrompt" | "SteerPrompts" | "DeleteSession" | "ResolveApproval" | "AnswerQuestion",
         ) => Role::Operator,
         _ => Role::Admin,
     }

@@ -1,6 +1,8 @@
 //! The gRPC server: `myelin.v1`, health and reflection, all behind one guard.
 
 mod access;
+mod conversation;
+mod files;
 mod guard;
 mod server;
 mod sessions;
@@ -16,8 +18,9 @@ use std::{
 use futures_util::{Stream, StreamExt, stream};
 use myelin_proto::{
     ApiError, ErrorReason, access_service_server::AccessServiceServer,
+    conversation_service_server::ConversationServiceServer, file_service_server::FileServiceServer,
     server_service_server::ServerServiceServer, session_service_server::SessionServiceServer,
-    workspace_service_server::WorkspaceServiceServer,
+    task_service_server::TaskServiceServer, workspace_service_server::WorkspaceServiceServer,
 };
 use tokio::net::{TcpListener, UnixListener};
 use tokio_stream::wrappers::UnixListenerStream;
@@ -27,7 +30,7 @@ use tonic::{
     transport::{Server, server::TcpIncoming},
 };
 
-use crate::{access::Caller, engine::Engine, limits};
+use crate::{access::Caller, engine::Engine, limits, sessions::Handle};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Streamed<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
@@ -44,6 +47,9 @@ fn routes(engine: &Arc<Engine>) -> Result<Routes, tonic_reflection::server::Erro
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     Ok(Routes::new(SessionServiceServer::new(api.clone()).max_decoding_message_size(limits::REQUEST_BYTES))
+        .add_service(ConversationServiceServer::new(api.clone()))
+        .add_service(TaskServiceServer::new(api.clone()))
+        .add_service(FileServiceServer::new(api.clone()))
         .add_service(WorkspaceServiceServer::new(api.clone()))
         .add_service(ServerServiceServer::new(api.clone()))
         .add_service(AccessServiceServer::new(api))
@@ -92,6 +98,22 @@ fn caller<T>(request: &Request<T>) -> Result<Caller, ApiError> {
 }
 
 impl Api {
+    fn session(&self, id: &str) -> Handle {
+        Handle::of(&self.0, id)
+    }
+
+    /// For work that must not be left half done by a caller who hangs up.
+    async fn to_the_end<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, ApiError>> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        self.0
+            .tasks
+            .spawn(work)
+            .await
+            .map_err(|error| ApiError::new(ErrorReason::Internal, error.to_string()))?
+    }
+
     /// A stream that counts as demand, and ends with an error when `items` does, when its caller's
     /// credential is revoked, or when the engine stops.
     fn stream<T: Send + 'static>(

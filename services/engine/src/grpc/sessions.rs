@@ -1,20 +1,18 @@
 //! `SessionService`.
 
 use myelin_proto::{session_service_server::SessionService, *};
+use myelin_tools::hooks;
+use serde_json::json;
 use tonic::{Request, Response, Streaming};
 
 use super::{Api, Reply, Streamed, caller};
 use crate::{
     agent::{Core, SessionPatch, Submission},
-    limits, new_prompt_id,
-    sessions::{self, Handle},
+    limits, new_prompt_id, sessions,
+    site::Site,
 };
 
 impl Api {
-    fn session(&self, id: &str) -> Handle {
-        Handle::of(&self.0, id)
-    }
-
     /// Gives the session as the change left it.
     async fn change_session(
         &self,
@@ -85,14 +83,25 @@ impl SessionService for Api {
         Ok(Response::new(RestoreSessionResponse { session }))
     }
 
+    async fn delete_session(&self, request: Request<DeleteSessionRequest>) -> Reply<DeleteSessionResponse> {
+        self.session(&request.get_ref().session_id).delete().await?;
+        Ok(Response::new(DeleteSessionResponse {}))
+    }
+
     async fn submit_prompt(&self, request: Request<SubmitPromptRequest>) -> Reply<SubmitPromptResponse> {
-        let (caller, request) = (caller(&request)?, request.into_inner());
+        let (caller, mut request) = (caller(&request)?, request.into_inner());
         if request.client.is_some() {
             caller.require(Role::Admin)?;
         }
         request.prompt_id.as_deref().map(|id| limits::check_name("prompt_id", id)).transpose()?;
         // A person who has just edited the config expects this prompt to follow it.
         self.0.refresh().await;
+        let (session, client) =
+            (self.session(&request.session_id), request.client.map(|client| client.environment));
+        let site = Site { client: client.clone().map(std::sync::Arc::new), ..session.site().await? };
+        site.take_in(&mut request.content).await?;
+        let (event, text) = (hooks::Event::UserPromptSubmit, ContentPart::join_text(&request.content));
+        let blocked = site.run_current_hooks(event, &text, || json!({"prompt": text})).await;
         let may_repeat = request.prompt_id.is_some();
         let submission = Submission {
             agent_id: request.agent_id.unwrap_or_else(|| MAIN_AGENT.to_owned()),
@@ -100,10 +109,11 @@ impl SessionService for Api {
             content: request.content,
             metadata_json: request.metadata_json,
             settings: request.settings.unwrap_or_default(),
-            client: request.client.map(|client| client.environment),
+            client,
             submitted_by: caller.name,
+            blocked: blocked.map(|reason| HookResult { event: event.name().to_owned(), reason }),
         };
-        let prompt = self.session(&request.session_id).submit(submission, may_repeat).await?;
+        let prompt = session.submit(submission, may_repeat).await?;
         Ok(Response::new(SubmitPromptResponse { prompt: Some(prompt) }))
     }
 
@@ -116,6 +126,19 @@ impl SessionService for Api {
         let AbortPromptRequest { session_id, prompt_id } = request.into_inner();
         let session = self.change_session(&session_id, move |core| core.abort(prompt_id.as_deref())).await?;
         Ok(Response::new(AbortPromptResponse { seq: session.map_or(0, |session| session.last_seq) }))
+    }
+
+    async fn steer_prompts(&self, request: Request<SteerPromptsRequest>) -> Reply<SteerPromptsResponse> {
+        let SteerPromptsRequest { session_id, prompt_ids } = request.into_inner();
+        if !(1..=limits::QUEUED_PROMPTS).contains(&prompt_ids.len()) {
+            return Err(ApiError::invalid(
+                "prompt_ids",
+                format!("must hold 1 to {} ids", limits::QUEUED_PROMPTS),
+            )
+            .into());
+        }
+        self.session(&session_id).change(move |core| core.steer(&prompt_ids)).await?;
+        Ok(Response::new(SteerPromptsResponse {}))
     }
 
     async fn resolve_approval(

@@ -3,10 +3,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use myelin_proto::{ApiError, ErrorReason, Event, Item, Update, item};
+use myelin_proto::{
+    ApiError, ErrorReason, Event, Item, MAIN_AGENT, Update, event, item, watch_server_response,
+};
 use myelin_store::Commit;
 use tokio::{
-    sync::mpsc,
+    sync::{mpsc, oneshot},
     time::{Instant, sleep_until},
 };
 
@@ -14,11 +16,13 @@ use super::{
     Acknowledge, Command, NewPrompt, Visit,
     jobs::Jobs,
     journal::Journal,
+    not_found, observers,
     restore::{self, Restored},
     watch::Watchers,
 };
 use crate::{
-    agent::{Core, Round},
+    agent::{Action, Core, Round},
+    blocking,
     engine::Engine,
     gauge::Hold,
     now_ms, storage_failed,
@@ -28,6 +32,8 @@ use crate::{
 const TICK: Duration = Duration::from_secs(30);
 /// How often it tries again while the store refuses writes.
 const STORAGE_RETRY: Duration = Duration::from_secs(1);
+/// How long an idle session keeps its MCP servers, which may hold state such as a browser's.
+const MCP_IDLE: Duration = Duration::from_secs(15 * 60);
 const ROUND_INPUTS: usize = 256;
 
 pub(super) struct Actor {
@@ -36,10 +42,15 @@ pub(super) struct Actor {
     pub(super) core: Core,
     pub(super) journal: Journal,
     pub(super) watchers: Watchers,
-    jobs: Jobs,
+    pub(super) jobs: Jobs,
     stored: Stored,
-    /// Held while there are jobs, until what they led to is committed.
-    working: Option<[Hold; 2]>,
+    /// Held while there are jobs, until what they led to is committed. A drain does not wait for background ones.
+    demand: Option<Hold>,
+    work: Option<Hold>,
+    /// `SessionStart` hooks have heard of this actor.
+    announced: bool,
+    /// Callers who want the session deleted.
+    pub(super) deletions: Vec<oneshot::Sender<Result<(), ApiError>>>,
 }
 
 /// What the store has of the session.
@@ -58,9 +69,9 @@ enum Repair {
 
 impl From<&Restored> for Stored {
     fn from(restored: &Restored) -> Self {
-        let in_turn = restored.timeline.state().agents.iter().any(|agent| agent.running_turn().is_some());
+        let is_busy = restored.timeline.state().agents.iter().any(|agent| agent.is_busy());
         let repair =
-            if restored.damaged { Some(Repair::SkipDamage) } else { in_turn.then_some(Repair::ResumeTurns) };
+            if restored.damaged { Some(Repair::SkipDamage) } else { is_busy.then_some(Repair::ResumeTurns) };
         Self { position: restored.position, touched_at_ms: restored.touched_at_ms, repair }
     }
 }
@@ -76,12 +87,15 @@ pub(super) async fn run(engine: Arc<Engine>, session_id: String, mut commands: m
             jobs: Jobs::new(engine.clone()),
             engine: engine.clone(),
             session_id: session_id.clone(),
-            working: None,
+            demand: None,
+            work: None,
+            announced: false,
+            deletions: Vec::new(),
         };
         let outcome = actor.serve(&mut commands).await;
         actor.watchers.disconnect();
         actor.jobs.stop().await;
-        outcome
+        if actor.deletions.is_empty() { outcome } else { Err(actor.delete().await) }
     };
     if let Err(error) = outcome.await {
         // Each holder of a handle is about to send a command, or to drop the handle.
@@ -138,7 +152,9 @@ impl Actor {
 
             self.core.begin_round(engine.config.current(), now_ms());
             for (job, report) in reports.drain(..) {
-                self.core.report(job, report);
+                if self.jobs.is_news(&report) {
+                    self.core.report(job, report);
+                }
             }
             let (acknowledgements, visits) = self.take_commands(&mut commands, failure).await;
             if ticked && self.stored.repair.is_none() {
@@ -153,6 +169,9 @@ impl Actor {
             }
             for visit in visits {
                 visit(Ok(self));
+            }
+            if !self.deletions.is_empty() {
+                return Ok(());
             }
             if ticked && self.rest() && engine.sessions.remove_if_unused(&self.session_id, mailbox) {
                 return Ok(());
@@ -212,27 +231,83 @@ impl Actor {
     /// With `touch`, it commits even if nothing happened. After a failure the caller must reload.
     async fn finish_round(&mut self, touch: bool) -> Result<(), ApiError> {
         let Round { updates, items, actions } = self.core.end_round();
-        if self.core.has_jobs() {
-            self.working.get_or_insert_with(|| [self.engine.work.hold(), self.engine.demand.hold()]);
-        }
-        let after_commit = self.jobs.start_early(&self.core, &items, actions).await?;
         let events: Vec<&Event> = updates
             .iter()
             .filter_map(|update| update.event.as_ref())
             .filter(|event| !event.is_volatile())
             .collect();
-        if touch || !events.is_empty() {
-            self.commit(&events, &items).await?;
-            self.jobs.tidy(&self.core);
+        if touch || !events.is_empty() || !actions.is_empty() {
+            Box::pin(self.carry_out(&events, &items, actions, touch)).await?;
         }
         self.publish(updates);
-        for action in after_commit {
-            self.jobs.start(&self.core, action);
+        self.demand.take_if(|_| !self.core.has_jobs());
+        self.work.take_if(|_| !self.core.has_foreground_jobs());
+        Ok(())
+    }
+
+    async fn carry_out(
+        &mut self,
+        events: &[&Event],
+        items: &[Item],
+        actions: Vec<Action>,
+        touch: bool,
+    ) -> Result<(), ApiError> {
+        self.demand.get_or_insert_with(|| self.engine.demand.hold());
+        self.work.get_or_insert_with(|| self.engine.work.hold());
+        self.jobs.follow(&self.core, events, items).await?;
+        let (after_commit, at_once): (Vec<_>, Vec<_>) = actions
+            .into_iter()
+            .partition(|action| matches!(action, Action::RunTool { .. } | Action::Detach(_)));
+        for action in at_once {
+            self.jobs.start(&self.core, items, action).await?;
         }
-        if !self.core.has_jobs() {
-            self.working = None;
+        if touch || !events.is_empty() {
+            self.commit(events, items).await?;
+            self.jobs.tidy(&self.core);
+            self.notify_hooks(events, items);
+        }
+        for action in after_commit {
+            self.jobs.start(&self.core, &[], action).await?;
+        }
+        if self.core.timeline().session().archived_at_ms.is_some() && !self.core.has_jobs() {
+            self.jobs.mcp.close().await;
         }
         Ok(())
+    }
+
+    fn notify_hooks(&mut self, events: &[&Event], items: &[Item]) {
+        let starts_turn = events.iter().any(|event| matches!(event.kind, Some(event::Kind::TurnStarted(_))));
+        let is_first = starts_turn && !std::mem::replace(&mut self.announced, true);
+        // Most turns have no hooks, and know it.
+        if self.jobs.surroundings.get().is_some_and(|found| found.hooks.is_empty()) && !is_first {
+            return;
+        }
+        let state = self.core.timeline().state();
+        let observed = events.iter().filter_map(|event| observers::observe(event, state, items));
+        let observations =
+            is_first.then(|| observers::session_start(state)).into_iter().chain(observed).collect();
+        observers::dispatch(self.jobs.site(&self.core, MAIN_AGENT), observations);
+    }
+
+    /// For an actor whose jobs have stopped. Gives what later callers are to be told.
+    async fn delete(&mut self) -> ApiError {
+        let outcome = self.engine.store.delete_session(&self.session_id).await.map_err(storage_failed);
+        if outcome.is_ok() {
+            let folder = self.engine.home.session_dir(&self.session_id);
+            // Most sessions never had a folder.
+            let _ = blocking(|| std::fs::remove_dir_all(folder)).await;
+            self.engine
+                .notices
+                .publish(watch_server_response::Kind::SessionDeleted(self.core.timeline().session().clone()));
+        }
+        for caller in self.deletions.drain(..) {
+            let _ = caller.send(outcome.clone());
+        }
+        outcome.err().unwrap_or_else(|| not_found(&self.session_id))
+    }
+
+    pub(super) fn stored_position(&self) -> u64 {
+        self.stored.position
     }
 
     async fn commit(&mut self, events: &[&Event], items: &[Item]) -> Result<(), ApiError> {
@@ -240,7 +315,8 @@ impl Actor {
         // A checkpoint is small between turns, and spares a later load all the log before it.
         let checkpoint = self.stored.repair == Some(Repair::SkipDamage)
             || items.iter().any(|item| matches!(item.kind, Some(item::Kind::FinishedTurn(_))));
-        let commit = Commit { after: self.stored.position, state, events, items, checkpoint, at_ms };
+        let commit =
+            Commit { after: self.stored.position, copy_of: None, state, events, items, checkpoint, at_ms };
         self.engine.store.commit(commit).await.map_err(storage_failed).inspect_err(|error| {
             if self.stored.repair.is_none() {
                 tracing::error!(session = self.session_id, %error, "a commit failed");
@@ -263,7 +339,7 @@ impl Actor {
     /// Treats a failed commit as a crash: what was not stored never happened.
     async fn reload(&mut self) -> Result<(), ApiError> {
         self.jobs.cancel_all();
-        self.working = None;
+        (self.demand, self.work) = (None, None);
         self.journal = Journal::default();
         // While a repair keeps failing, watchers have seen only what is stored.
         if self.stored.repair.is_none() {
@@ -294,12 +370,18 @@ impl Actor {
 
     /// Frees what an idle session does not need, and says whether it could leave memory altogether.
     fn rest(&mut self) -> bool {
-        let is_idle = !self.core.has_jobs() && now_ms() - self.stored.touched_at_ms > TICK.as_millis() as i64;
+        let quiet = Duration::from_millis(u64::try_from(now_ms() - self.stored.touched_at_ms).unwrap_or(0));
+        let is_idle = !self.core.has_jobs() && quiet > TICK;
+        if is_idle && quiet > MCP_IDLE {
+            self.jobs.mcp = Arc::default();
+        }
         if is_idle {
             self.jobs.forget_contexts();
         }
         self.watchers.prune();
         // A turn that waits stays, since taking it up again would cost a commit.
-        is_idle && self.core.timeline().state().agents.iter().all(|agent| agent.running_turn().is_none())
+        is_idle
+            && !self.jobs.mcp.has_connections()
+            && !self.core.timeline().state().agents.iter().any(|agent| agent.is_busy())
     }
 }

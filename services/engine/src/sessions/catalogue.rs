@@ -31,20 +31,41 @@ impl Engine {
             return Err(ApiError::invalid("cwd", "is not the root of the workspace that workspace_id names"));
         }
 
-        let at_ms = now_ms();
-        let mut core = Core::new(Timeline::default(), self.config.current(), at_ms);
+        let mut core = Core::new(Timeline::default(), self.config.current(), now_ms());
         core.create(
             &workspace,
             SessionPatch { title, metadata_json, settings: settings.unwrap_or_default() },
         )?;
-        let updates = core.end_round().updates;
-        let events: Vec<&Event> = updates.iter().filter_map(|update| update.event.as_ref()).collect();
         if is_new {
             self.add_workspace(workspace).await?;
         }
+        self.store_new_session(core, None).await
+    }
+
+    /// Commits what `core` has recorded as the start of a session. See [`Commit::copy_of`].
+    pub(super) async fn store_new_session(
+        &self,
+        mut core: Core,
+        copy_of: Option<(&str, u64)>,
+    ) -> Result<Session, ApiError> {
+        let round = core.end_round();
+        let events: Vec<&Event> = round.updates.iter().filter_map(|update| update.event.as_ref()).collect();
         let (state, session) = (core.timeline().state(), core.timeline().session());
-        let commit = Commit { after: 0, state, events: &events, items: &[], checkpoint: true, at_ms };
-        self.store.commit(commit).await.map_err(storage_failed)?;
+        let commit = Commit {
+            after: 0,
+            copy_of,
+            state,
+            events: &events,
+            items: &round.items,
+            checkpoint: true,
+            at_ms: now_ms(),
+        };
+        self.store.commit(commit).await.map_err(|error| match error {
+            myelin_store::Error::Conflict => {
+                ApiError::new(ErrorReason::SessionBusy, "the session changed meanwhile; try again")
+            }
+            other => storage_failed(other),
+        })?;
         for event in events {
             self.notices.publish_event(event, session);
         }
@@ -66,12 +87,16 @@ impl Engine {
         if let Some(id) = &request.workspace_id {
             self.workspace(id).await?;
         }
+        if let Some(id) = &request.parent_id {
+            self.session(id).await?;
+        }
         let older_than = self.cursor("before_id", request.before_id.as_deref()).await?;
         let newer_than = self.cursor("after_id", request.after_id.as_deref()).await?;
         let filter = SessionFilter {
             older_than: older_than.as_ref(),
             newer_than: newer_than.as_ref(),
             workspace_id: request.workspace_id.as_deref(),
+            parent_id: request.parent_id.as_deref(),
             archived: request.archived,
             busy: request.busy,
             has_prompt: request.has_prompt,

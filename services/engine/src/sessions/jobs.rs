@@ -1,22 +1,30 @@
 //! The tasks of one session: starting and cancelling them, and what they need that is kept between them.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    panic::AssertUnwindSafe,
+    sync::Arc,
+};
 
 use futures_util::FutureExt;
-use myelin_llm::Message;
-use myelin_proto::{AgentTimeline, ApiError, Failure, FailureKind, Item, MAIN_AGENT, item};
-use myelin_store::{Direction, ItemSelection};
-use myelin_tools::Outcome;
-use tokio::{sync::mpsc, task::JoinSet};
+use myelin_proto::{
+    AgentTimeline, ApiError, Event, Failure, FailureKind, Item, MAIN_AGENT, Origin, Point, event::Kind,
+};
+use myelin_tools::mcp;
+use tokio::{
+    sync::{OnceCell, mpsc},
+    task::JoinSet,
+};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{Instrument, Span, info_span};
 
-use super::restore;
+use super::contexts::Contexts;
 use crate::{
-    agent::{Action, Core, JobId, ModelFailure, Report},
+    agent::{Action, Core, JobId, ModelFailure, Report, ToolWork},
     context,
     engine::Engine,
-    work::{self, Reporter, Site},
+    site::{Site, Surroundings},
+    work::{self, Reporter, model::Question, summary::Compaction, tool::Signals},
 };
 
 const REPORTS: usize = 256;
@@ -27,111 +35,180 @@ pub(super) struct Jobs {
     pub(super) reports: mpsc::Receiver<(JobId, Report)>,
     reporting: mpsc::Sender<(JobId, Report)>,
     tasks: JoinSet<JobId>,
-    /// Dropping one cancels its job.
-    running: HashMap<JobId, DropGuard>,
-    /// Each agent's finished turns as messages, loaded at its first model call.
-    contexts: HashMap<String, Vec<Arc<Message>>>,
+    running: HashMap<JobId, Running>,
+    contexts: Contexts,
+    pub(super) mcp: Arc<mcp::Servers>,
+    pub(super) surroundings: Arc<OnceCell<Surroundings>>,
+    /// What the user has been warned of, which the next turn will find again.
+    warned: HashSet<String>,
     /// By prompt id.
     turn_spans: HashMap<String, Span>,
+}
+
+struct Running {
+    _cancel_on_drop: DropGuard,
+    detached: CancellationToken,
 }
 
 impl Jobs {
     pub(super) fn new(engine: Arc<Engine>) -> Self {
         let (reporting, reports) = mpsc::channel(REPORTS);
-        let (running, contexts, turn_spans) = Default::default();
-        Self { engine, reports, reporting, tasks: JoinSet::new(), running, contexts, turn_spans }
+        let (running, contexts, mcp, surroundings, warned, turn_spans) = Default::default();
+        Self {
+            engine,
+            reports,
+            reporting,
+            tasks: JoinSet::new(),
+            running,
+            contexts,
+            mcp,
+            surroundings,
+            warned,
+            turn_spans,
+        }
     }
 
     pub(super) fn trace(&mut self, prompt_id: String, cause: &Span) {
         self.turn_spans.insert(prompt_id, info_span!(parent: cause, "turn"));
     }
 
-    /// Carries out the actions that need not wait for the round's commit, and returns the others.
-    /// `settled` is what that commit is going to store.
-    pub(super) async fn start_early(
+    /// False for a warning that has been given before.
+    pub(super) fn is_news(&mut self, report: &Report) -> bool {
+        if let Report::Warning(text) = report { self.warned.insert(text.clone()) } else { true }
+    }
+
+    pub(super) fn site(&self, core: &Core, agent_id: &str) -> Site {
+        let session = core.timeline().session();
+        Site {
+            engine: self.engine.clone(),
+            session_id: session.id.clone(),
+            workspace_id: session.workspace_id.clone(),
+            cwd: session.cwd.clone(),
+            client: core.client_of(agent_id),
+            mcp: self.mcp.clone(),
+            surroundings: self.surroundings.clone(),
+        }
+    }
+
+    /// Brings what jobs are given up to date with a round that is about to be committed.
+    pub(super) async fn follow(
+        &mut self,
+        core: &Core,
+        events: &[&Event],
+        settled: &[Item],
+    ) -> Result<(), ApiError> {
+        for event in events {
+            match event.kind {
+                Some(Kind::CompactionEnded(_) | Kind::TurnsRemoved(_)) => {
+                    self.contexts.forget(&event.agent_id)
+                }
+                Some(Kind::TurnStarted(ref started)) if started.origin() != Origin::ParentAgent => {
+                    self.surroundings = Arc::default()
+                }
+                _ => {}
+            }
+        }
+        if settled.is_empty() {
+            return Ok(());
+        }
+        self.contexts.follow(&self.site(core, MAIN_AGENT), core.timeline(), settled).await
+    }
+
+    /// `settled` is what the round that holds the action stores, if that is not yet committed.
+    pub(super) async fn start(
         &mut self,
         core: &Core,
         settled: &[Item],
-        actions: Vec<Action>,
-    ) -> Result<Vec<Action>, ApiError> {
-        for action in &actions {
-            if let Action::CallModel { agent_id, .. } = action {
-                self.load_context(core, agent_id).await?;
+        action: Action,
+    ) -> Result<(), ApiError> {
+        match action {
+            Action::Cancel(job) => drop(self.running.remove(&job)),
+            Action::Detach(job) => {
+                self.running.get(&job).into_iter().for_each(|running| running.detached.cancel())
             }
-        }
-        for item in settled {
-            if let (Some(item::Kind::FinishedTurn(turn)), Some(messages)) =
-                (&item.kind, self.contexts.get_mut(&item.agent_id))
-            {
-                context::append_turn(messages, turn);
+            Action::Sleep { job, delay } => self.spawn(job, Span::none(), Report::Slept, |signals, _| {
+                signals.cancel.run_until_cancelled_owned(tokio::time::sleep(delay).map(|()| Report::Slept))
+            }),
+            Action::CallModel { job, agent_id } => self.call_model(core, settled, job, &agent_id).await?,
+            Action::Compact { job, agent_id, until } => {
+                self.compact(core, settled, job, &agent_id, until).await?
             }
+            Action::RunTool { job, agent_id, work } => self.run_tool(core, job, &agent_id, work),
         }
-        let (tools, others) =
-            actions.into_iter().partition(|action| matches!(action, Action::RunTool { .. }));
-        for action in Vec::into_iter(others) {
-            self.start(core, action);
-        }
-        Ok(tools)
-    }
-
-    async fn load_context(&mut self, core: &Core, agent_id: &str) -> Result<(), ApiError> {
-        if self.contexts.contains_key(agent_id) {
-            return Ok(());
-        }
-        let finished = core.timeline().agent(agent_id).map_or(0, |agent| agent.turn_count.saturating_sub(1));
-        let read = restore::Read {
-            turns: 0..finished,
-            selection: ItemSelection::Conversation,
-            direction: Direction::OldestFirst,
-            max_bytes: usize::MAX,
-        };
-        let mut messages = Vec::new();
-        for item in
-            restore::items(&self.engine.store, &core.timeline().session().id, agent_id, read).await?.items
-        {
-            if let Some(item::Kind::FinishedTurn(turn)) = &item.kind {
-                context::append_turn(&mut messages, turn);
-            }
-        }
-        self.contexts.insert(agent_id.to_owned(), messages);
         Ok(())
     }
 
-    pub(super) fn start(&mut self, core: &Core, action: Action) {
-        match action {
-            Action::Cancel(job) => drop(self.running.remove(&job)),
-            Action::Sleep { job, delay } => self.spawn(job, Span::none(), Report::Slept, |cancel, _| {
-                cancel.run_until_cancelled_owned(tokio::time::sleep(delay).map(|()| Report::Slept))
-            }),
-            Action::CallModel { job, agent_id } => {
-                let timeline = core.timeline().agent(&agent_id);
-                let agent = timeline.and_then(|timeline| timeline.agent.clone()).unwrap_or_default();
-                let mut messages = self.contexts.get(&agent_id).cloned().unwrap_or_default();
-                if let Some(turn) = timeline.and_then(AgentTimeline::running_turn) {
-                    context::append_turn(&mut messages, turn);
-                }
-                let (site, span) = (
-                    self.site(core, &agent_id),
-                    info_span!(parent: self.turn_span(core, &agent_id), "model"),
-                );
-                let failure = ModelFailure {
-                    failure: Failure::new(FailureKind::Internal, PANICKED),
-                    retry_after: None,
-                };
-                self.spawn(job, span, Report::ModelFailed(failure), |cancel, reporter| async move {
-                    cancel.run_until_cancelled(work::model::call(site, agent, messages, &reporter)).await
-                });
-            }
-            Action::RunTool { job, agent_id, call, approved } => {
-                let (site, span) =
-                    (self.site(core, &agent_id), info_span!(parent: self.turn_span(core, &agent_id), "tool"));
-                let failure = Outcome { output: PANICKED.into(), is_error: true };
-                // A tool sees the cancellation itself, since it has processes to end.
-                self.spawn(job, span, Report::ToolFinished(failure), |cancel, reporter| async move {
-                    Some(work::tool::run(site, call, approved, cancel, &reporter).await)
-                });
-            }
-        }
+    async fn call_model(
+        &mut self,
+        core: &Core,
+        settled: &[Item],
+        job: JobId,
+        agent_id: &str,
+    ) -> Result<(), ApiError> {
+        let Some(timeline) = core.timeline().agent(agent_id) else { return Ok(()) };
+        let (site, agent) = (self.site(core, agent_id), timeline.agent.clone().unwrap_or_default());
+        let mut inputs = timeline.turns.iter().flat_map(|turn| &turn.steps).flat_map(|step| step.inputs());
+        let question = Question {
+            may_be_held: agent_id == MAIN_AGENT && inputs.all(|input| input.origin() != Origin::Hook),
+            context_tokens: agent.context_tokens.saturating_add(timeline.uncounted_tokens),
+            messages: self.contexts.messages(&site, core.timeline(), settled, timeline, u32::MAX).await?,
+            agent,
+        };
+        let span = info_span!(parent: self.turn_span(core, agent_id), "model");
+        let failure =
+            ModelFailure { failure: Failure::new(FailureKind::Internal, PANICKED), retry_after: None };
+        self.spawn(job, span, Report::ModelFailed(failure), |signals, reporter| async move {
+            let replied =
+                signals.cancel.run_until_cancelled(work::model::call(&site, question, &reporter)).await?;
+            Some(replied.map_or_else(Report::ModelFailed, |reply| Report::Replied(Box::new(reply))))
+        });
+        Ok(())
+    }
+
+    async fn compact(
+        &mut self,
+        core: &Core,
+        settled: &[Item],
+        job: JobId,
+        agent_id: &str,
+        until: Point,
+    ) -> Result<(), ApiError> {
+        let Some(timeline) = core.timeline().agent(agent_id) else { return Ok(()) };
+        let site = self.site(core, agent_id);
+        let all = self.contexts.messages(&site, core.timeline(), settled, timeline, u32::MAX).await?;
+        let messages = self.contexts.messages(&site, core.timeline(), settled, timeline, until.step).await?;
+        let compaction = Compaction {
+            model: timeline.agent.as_ref().and_then(|agent| agent.settings.clone()).unwrap_or_default().model,
+            until,
+            instruction: timeline.compaction.as_ref().and_then(|started| started.instruction.clone()),
+            kept_tokens: context::estimate(all.get(messages.len()..).unwrap_or_default()),
+            messages,
+        };
+        let span = info_span!(parent: self.turn_span(core, agent_id), "compaction");
+        self.spawn(
+            job,
+            span,
+            Report::Compacted(Err(Failure::new(FailureKind::Internal, PANICKED))),
+            |signals, _| async move {
+                signals
+                    .cancel
+                    .run_until_cancelled(work::summary::compact(&site, compaction))
+                    .await
+                    .map(Report::Compacted)
+            },
+        );
+        Ok(())
+    }
+
+    fn run_tool(&mut self, core: &Core, job: JobId, agent_id: &str, work: ToolWork) {
+        let (site, span) =
+            (self.site(core, agent_id), info_span!(parent: self.turn_span(core, agent_id), "tool"));
+        let on_panic = Report::ToolFinished(Box::new(Err(PANICKED.to_owned()).into()));
+        self.spawn(job, span, on_panic, |signals, reporter| async move {
+            work::tool::run(site, work, signals, &reporter)
+                .await
+                .map(|result| Report::ToolFinished(Box::new(result)))
+        });
     }
 
     /// `work` gives the job's last report, or none if it was cancelled.
@@ -140,14 +217,15 @@ impl Jobs {
         job: JobId,
         span: Span,
         on_panic: Report,
-        work: impl FnOnce(CancellationToken, Reporter) -> F,
+        work: impl FnOnce(Signals, Reporter) -> F,
     ) where
         F: Future<Output = Option<Report>> + Send + 'static,
     {
-        let (cancel, reporter) =
-            (CancellationToken::new(), Reporter { job, session: self.reporting.clone() });
-        let work = AssertUnwindSafe(work(cancel.clone(), reporter.clone())).catch_unwind();
-        self.running.insert(job, cancel.drop_guard());
+        let (cancel, detached) = (CancellationToken::new(), CancellationToken::new());
+        let reporter = Reporter { job, session: self.reporting.clone() };
+        let signals = Signals { cancel: cancel.clone(), detached: detached.clone() };
+        let work = AssertUnwindSafe(work(signals, reporter.clone())).catch_unwind();
+        self.running.insert(job, Running { _cancel_on_drop: cancel.drop_guard(), detached });
         let task = async move {
             if let Some(report) = work.await.unwrap_or(Some(on_panic)) {
                 reporter.send(report).await;
@@ -155,16 +233,6 @@ impl Jobs {
             job
         };
         self.tasks.spawn(task.instrument(span));
-    }
-
-    fn site(&self, core: &Core, agent_id: &str) -> Site {
-        let session = core.timeline().session();
-        Site {
-            engine: self.engine.clone(),
-            session_id: session.id.clone(),
-            cwd: session.cwd.clone(),
-            client: core.client_of(agent_id),
-        }
     }
 
     /// A subagent's work belongs to the main agent's turn.
@@ -179,12 +247,13 @@ impl Jobs {
             ended.ok().and_then(|job| self.running.remove(&job));
         }
         self.turn_spans.retain(|prompt_id, _| core.open_prompt(prompt_id).is_some());
-        let is_in_turn = |id: &str| core.timeline().agent(id).and_then(AgentTimeline::running_turn).is_some();
-        self.contexts.retain(|agent_id, _| agent_id == MAIN_AGENT || is_in_turn(agent_id));
+        self.contexts.retain(|id| {
+            id == MAIN_AGENT || core.timeline().agent(id).is_some_and(AgentTimeline::is_occupied)
+        });
     }
 
     pub(super) fn forget_contexts(&mut self) {
-        self.contexts.clear();
+        (self.contexts, self.surroundings) = Default::default();
     }
 
     pub(super) fn cancel_all(&mut self) {
@@ -197,5 +266,6 @@ impl Jobs {
         self.cancel_all();
         self.reports.close();
         while self.tasks.join_next().await.is_some() {}
+        self.mcp.close().await;
     }
 }

@@ -2,15 +2,19 @@
 
 mod actor;
 mod catalogue;
+mod contexts;
+mod file_history;
 mod jobs;
 mod journal;
+mod observers;
 mod reads;
+mod reshape;
 mod restore;
 mod watch;
 
 use std::{collections::HashMap, sync::Arc};
 
-use myelin_proto::{ApiError, ErrorReason, Prompt};
+use myelin_proto::{ApiError, ErrorReason, MAIN_AGENT, Prompt};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tracing::Span;
@@ -20,6 +24,7 @@ pub(crate) use self::watch::watch;
 use crate::{
     agent::{Core, Submission},
     engine::Engine,
+    site::Site,
 };
 
 const MAILBOX: usize = 256;
@@ -100,6 +105,10 @@ impl Handle {
         decide: impl FnOnce(&mut Core) -> Result<T, ApiError> + Send + 'static,
     ) -> Result<T, ApiError> {
         self.send_change(decide, None).await
+    }
+
+    pub(crate) async fn site(&self) -> Result<Site, ApiError> {
+        self.visit(|actor| actor.jobs.site(&actor.core, MAIN_AGENT)).await
     }
 
     pub(crate) async fn submit(&self, submission: Submission, may_repeat: bool) -> Result<Prompt, ApiError> {

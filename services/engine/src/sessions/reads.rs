@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use myelin_proto::{
     AgentTimeline, ApiError, ErrorReason, GetPromptResponse, GetTimelineRequest, GetTimelineResponse, Item,
-    ListBatchesResponse, MAIN_AGENT, MAX_PAGE_TURNS, SessionState, get_timeline_request::Cursor, item,
+    ListBatchesResponse, MAIN_AGENT, MAX_PAGE_TURNS, SessionState, Task, get_timeline_request::Cursor, item,
 };
 use myelin_store::{Direction, ItemSelection};
 
@@ -18,6 +18,8 @@ const RECENT_TURNS: u32 = 100;
 fn page_of(request: &GetTimelineRequest, count: u32) -> (Range<u32>, Direction) {
     let size = request.page_size;
     match request.cursor {
+        // Markers from before the first turn are stored with it.
+        None if size > 0 && count == 0 => (0..1, Direction::NewestFirst),
         None => (count.saturating_sub(size)..count, Direction::NewestFirst),
         Some(Cursor::BeforeTurn(turn)) if turn < count => {
             (turn.saturating_sub(size)..turn, Direction::NewestFirst)
@@ -40,6 +42,8 @@ fn copy_with_turn_of(state: &SessionState, wanted: Option<&str>) -> SessionState
             interactions: agent.interactions.clone(),
             tasks: agent.tasks.clone(),
             todos: agent.todos.clone(),
+            compaction: agent.compaction.clone(),
+            summary: agent.summary.clone(),
             batch,
             turn_count,
             queue_held,
@@ -100,7 +104,8 @@ impl Handle {
 
     pub(super) async fn add_recent(&self, agent: &mut AgentTimeline, position: u64) -> Result<(), ApiError> {
         let read = restore::Read {
-            turns: agent.turn_count.saturating_sub(RECENT_TURNS)..agent.turn_count,
+            // Prompts and tasks outlast an undo of their turns.
+            turns: agent.turn_count.saturating_sub(RECENT_TURNS)..u32::MAX,
             selection: ItemSelection::Entities,
             direction: Direction::NewestFirst,
             max_bytes: limits::READ_BYTES,
@@ -153,6 +158,40 @@ impl Handle {
             ApiError::new(ErrorReason::PromptNotFound, format!("there is no prompt {id:?}"))
         })?;
         Ok(GetPromptResponse { prompt: Some(prompt), agent_id })
+    }
+
+    pub(crate) async fn tasks(&self) -> Result<Vec<Task>, ApiError> {
+        let open = self.visit(|actor| {
+            let (timeline, tasks) = (actor.core.timeline(), actor.core.open_tasks());
+            let agent = timeline.agent(MAIN_AGENT).and_then(|main| main.agent.clone());
+            (
+                AgentTimeline {
+                    agent,
+                    tasks,
+                    turn_count: timeline.session().turn_count,
+                    ..AgentTimeline::default()
+                },
+                timeline.state().position,
+            )
+        });
+        let (mut main, position) = open.await?;
+        // Foreground commands are not in the log as tasks, and so have no position to be sorted by.
+        let foreground: Vec<Task> = main.tasks.extract_if(.., |task| task.position == 0).collect();
+        self.add_recent(&mut main, position).await?;
+        Ok(main.tasks.into_iter().chain(foreground).collect())
+    }
+
+    pub(crate) async fn task(&self, id: &str) -> Result<Task, ApiError> {
+        if let Some(open) =
+            self.visit(|actor| actor.core.open_tasks()).await?.into_iter().find(|task| task.id == id)
+        {
+            return Ok(open);
+        }
+        let found = self.settled(id).await?.find_map(|item| match item.kind? {
+            item::Kind::Task(task) => Some(task),
+            _ => None,
+        });
+        found.ok_or_else(|| ApiError::new(ErrorReason::TaskNotFound, format!("there is no task {id:?}")))
     }
 
     /// The core knows only pending interactions, so this tells one that was answered from one that never was.

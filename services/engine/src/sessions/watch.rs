@@ -183,7 +183,7 @@ async fn complete(
     let (position, last_seq) = (state.position, state.session.as_ref().map_or(0, |session| session.last_seq));
     for agent in &mut state.agents {
         if let Some(from) = for_agent(&request.from_turn, agent.id()) {
-            let turns = from.max(agent.turn_count.saturating_sub(MAX_PAGE_TURNS))..agent.turn_count;
+            let turns = from.max(agent.turn_count.saturating_sub(MAX_PAGE_TURNS))..agent.turn_count.max(1);
             session.add_turns(agent, position, turns, Direction::NewestFirst).await?;
         }
         if request.recent_of.iter().any(|id| id == agent.id() || id == EVERY_AGENT) {

@@ -1,0 +1,134 @@
+//! Where a turn runs, and what it finds there: instructions, skills, hooks and MCP tools.
+
+use std::{path::PathBuf, sync::Arc};
+
+use myelin_tools::{
+    Environment, Workspace,
+    hooks::{self, Hook},
+    instructions, mcp,
+    skills::{self, Skill},
+};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use crate::{blocking, config::Variables, engine::Engine};
+
+#[derive(Clone)]
+pub(crate) struct Site {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) session_id: String,
+    pub(crate) workspace_id: String,
+    pub(crate) cwd: String,
+    pub(crate) client: Option<Arc<Variables>>,
+    pub(crate) mcp: Arc<mcp::Servers>,
+    /// Shared by the jobs of a turn, which keeps the start of its requests the same.
+    pub(crate) surroundings: Arc<OnceCell<Surroundings>>,
+}
+
+pub(crate) struct Surroundings {
+    pub(crate) workspace: Workspace,
+    pub(crate) instructions: String,
+    pub(crate) skills: Vec<Skill>,
+    pub(crate) hooks: Vec<Hook>,
+    pub(crate) mcp_tools: Vec<Arc<mcp::Tool>>,
+    /// What the user should be told, until some job takes it to tell them.
+    pub(crate) problems: parking_lot::Mutex<Vec<String>>,
+}
+
+impl Engine {
+    /// `scope` names the folder of the home that tools may reach.
+    pub(crate) fn tool_workspace(&self, root: &str, scope: &str, client: Option<&Variables>) -> Workspace {
+        let (config, token) = (self.config.current(), self.access.server_token());
+        let variables = client.unwrap_or(&config.variables);
+        let mut secrets = config.secrets(variables);
+        secrets.push(token.expose_secret());
+        Workspace {
+            root: PathBuf::from(root),
+            session_dir: self.home.session_dir(scope),
+            sandbox: config.sandbox.clone(),
+            environment: Environment::new(Variables::clone(variables), &secrets),
+        }
+    }
+
+    pub(crate) async fn skills(&self, workspace: Workspace) -> Vec<Skill> {
+        let config = self.config.current();
+        blocking(move || skills::discover(&workspace, config.extra_skill_dirs()).0).await
+    }
+}
+
+impl Site {
+    pub(crate) fn workspace(&self) -> Workspace {
+        self.engine.tool_workspace(&self.cwd, &self.session_id, self.client.as_deref())
+    }
+
+    async fn is_trusted(&self) -> bool {
+        self.engine.workspace(&self.workspace_id).await.is_ok_and(|workspace| workspace.trusted)
+    }
+
+    /// The user's hooks, and the project's if it is trusted, with what is wrong with those.
+    async fn hooks(&self, trusted: bool) -> (Vec<Hook>, Option<String>) {
+        let mut hooks = self.engine.config.current().hooks().to_vec();
+        if !trusted {
+            return (hooks, None);
+        }
+        let workspace = self.workspace();
+        let problem =
+            blocking(move || hooks::of_project(&workspace)).await.map(|own| hooks.extend(own)).err();
+        (hooks, problem)
+    }
+
+    pub(crate) async fn surroundings(&self) -> &Surroundings {
+        self.surroundings.get_or_init(|| Box::pin(self.survey())).await
+    }
+
+    async fn survey(&self) -> Surroundings {
+        let (workspace, config, trusted) =
+            (self.workspace(), self.engine.config.current(), self.is_trusted().await);
+        let searched = workspace.clone();
+        let files = blocking(move || {
+            (instructions::load(&searched), skills::discover(&searched, config.extra_skill_dirs()))
+        });
+        let ((instructions, (skills, skill_problems)), (hooks, hook_problem), listing) =
+            tokio::join!(files, self.hooks(trusted), self.mcp.refresh(&workspace, trusted));
+        let problems = skill_problems.into_iter().chain(hook_problem).chain(listing.problems).collect();
+        Surroundings {
+            workspace,
+            instructions,
+            skills,
+            hooks,
+            mcp_tools: listing.tools,
+            problems: parking_lot::Mutex::new(problems),
+        }
+    }
+
+    /// Runs the matching hooks as they now are, for an event outside any turn. See [`Self::run_hooks`].
+    pub(crate) async fn run_current_hooks(
+        &self,
+        event: hooks::Event,
+        target: &str,
+        details: impl FnOnce() -> Value,
+    ) -> Option<String> {
+        self.run_hooks(&self.hooks(self.is_trusted().await).await.0, event, target, details).await
+    }
+
+    /// Gives the reason if a hook blocks. `details` is an object, which joins the fields that all events have.
+    pub(crate) async fn run_hooks(
+        &self,
+        hooks: &[Hook],
+        event: hooks::Event,
+        target: &str,
+        details: impl FnOnce() -> Value,
+    ) -> Option<String> {
+        let matching: Vec<&Hook> = hooks.iter().filter(|hook| hook.matches(event, target)).collect();
+        if matching.is_empty() {
+            return None;
+        }
+        let mut input =
+            json!({"hook_event_name": event.name(), "session_id": self.session_id, "cwd": self.cwd});
+        if let (Value::Object(input), Value::Object(details)) = (&mut input, details()) {
+            input.extend(details);
+        }
+        Box::pin(hooks::run(&matching, &input.to_string(), &self.workspace())).await
+    }
+}
