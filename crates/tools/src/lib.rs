@@ -5,6 +5,7 @@
 
 mod call;
 mod environment;
+mod fetch;
 mod files;
 mod guard;
 pub mod hooks;

@@ -6,8 +6,10 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::fetch::Fetch;
 use crate::files::{self, FileTool};
 use crate::guard::Access;
+use crate::rules::Fence;
 use crate::shell::Bash;
 use crate::text::one_line;
 use crate::{Call, Outcome, Workspace};
@@ -25,9 +27,9 @@ pub struct Plan {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Risk {
-    /// Reads the workspace or the session's folder.
+    /// Reads the workspace, the session's folder or a public URL.
     Read,
-    /// Reads outside the workspace, or a file that looks like a credential.
+    /// Reads outside the workspace, a file that looks like a credential, or a non-public URL.
     SensitiveRead,
     Edit,
     /// Writes the plan file, which never needs asking.
@@ -81,23 +83,26 @@ pub struct Shell<'a> {
     pub background: bool,
 }
 
-/// A call that reads or changes files, or runs a command.
+/// A call that reads or changes files, runs a command or fetches a page.
 #[derive(Clone, Debug)]
 pub struct LocalCall {
-    tool: LocalTool,
+    pub(crate) tool: LocalTool,
     /// Where the path led when the call was judged. A link that moves afterwards must not redirect it.
     planned: OnceLock<PathBuf>,
+    /// Set when permission rules judge the call.
+    pub(crate) fence: OnceLock<Arc<Fence>>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum LocalTool {
     File(Arc<dyn FileTool>),
     Bash(Arc<Bash>),
+    Fetch(Arc<Fetch>),
 }
 
 impl From<LocalTool> for Call {
     fn from(tool: LocalTool) -> Self {
-        Call::Local(LocalCall { tool, planned: OnceLock::new() })
+        Call::Local(LocalCall { tool, planned: OnceLock::new(), fence: OnceLock::new() })
     }
 }
 
@@ -110,14 +115,15 @@ impl LocalCall {
         }
     }
 
-    /// Says what the call would do, or why it is refused whoever approves. Blocks to resolve paths.
+    /// Says what the call would do, or why it is refused whoever approves. Blocks to resolve names.
     pub fn plan(&self, workspace: &Workspace) -> Result<Plan, String> {
-        let target = self.target(workspace)?;
-        let path = target.display().to_string();
         let tool = match &self.tool {
-            LocalTool::Bash(bash) => return Ok(bash.plan(path)),
+            LocalTool::Bash(bash) => return Ok(bash.plan(self.target(workspace)?.display().to_string())),
+            LocalTool::Fetch(fetch) => return Ok(fetch.plan()),
             LocalTool::File(tool) => tool,
         };
+        let target = self.target(workspace)?;
+        let path = target.display().to_string();
         let risk = match tool.access() {
             Access::Write if target == workspace.plan_file() => Risk::PlanEdit,
             Access::Write => Risk::Edit,
@@ -134,6 +140,7 @@ impl LocalCall {
         let result = match self.tool.clone() {
             LocalTool::File(tool) => files::run(tool, self, workspace, &control.cancel).await,
             LocalTool::Bash(bash) => bash.run(self, workspace, control).await,
+            LocalTool::Fetch(fetch) => fetch.run(&self.fence.into_inner().unwrap_or_default(), control).await,
         };
         result.unwrap_or_else(Outcome::failure)
     }
@@ -143,6 +150,7 @@ impl LocalCall {
         let (path, access) = match &self.tool {
             LocalTool::File(tool) => (tool.path(), tool.access()),
             LocalTool::Bash(bash) => (bash.cwd(), Access::Read),
+            LocalTool::Fetch(_) => (".", Access::Read),
         };
         let target = workspace.resolve(path, access)?;
         if *self.planned.get_or_init(|| target.clone()) != target {

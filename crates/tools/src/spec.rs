@@ -9,7 +9,8 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::call::{Agent, Arguments, AskUserQuestion, Call, TodoList};
-use crate::files::{Edit, Glob, Grep, Read, Write};
+use crate::fetch::FetchUrl;
+use crate::files::{Edit, Glob, Grep, Read, ReadMediaFile, Write};
 use crate::session_calls::{EnterPlanMode, ExitPlanMode, Skill, TaskList, TaskOutput, TaskStop};
 use crate::shell::Bash;
 
@@ -44,6 +45,8 @@ pub(crate) const TOOLS: &[Tool] = &[
     tool::<TodoList>(),
     tool::<AskUserQuestion>(),
     tool::<Agent>(),
+    tool::<ReadMediaFile>(),
+    tool::<FetchUrl>(),
     tool::<TaskList>(),
     tool::<TaskOutput>(),
     tool::<TaskStop>(),

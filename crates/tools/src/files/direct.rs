@@ -1,7 +1,7 @@
 //! File access for the server's own purposes, such as attachments, behind the same guard as the tools.
 
 use std::io::{self, Read as _, Write as _};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::Mode;
 
@@ -48,7 +48,7 @@ fn put_below(folder: &Path, relative: &Path, bytes: &[u8]) -> io::Result<()> {
     let Some(parent) = relative.parent().filter(|_| stays_inside) else {
         return Err(io::Error::other("the path must name a file inside it"));
     };
-    open_folder(&folder.join(parent).components().collect::<std::path::PathBuf>(), Mode::RWXU)?;
+    open_folder(&folder.join(parent).components().collect::<PathBuf>(), Mode::RWXU)?;
     // The rename replaces a link at the file's own name instead of following it.
     Claim::new(&folder.join(relative)).replace(None, |file| file.write_all(bytes))
 }

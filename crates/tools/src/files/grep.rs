@@ -103,7 +103,7 @@ impl FileTool for Grep {
         }
 
         let mut listing = Listing::new(self.offset, self.head_limit);
-        let (mut credentials, mut unreadable) = (0, 0);
+        let (mut credentials, mut restricted, mut unreadable) = (0, 0, 0);
         for entry in entries(job, &walker) {
             let entry = entry?;
             let (path, is_target) = (entry.path(), entry.depth() == 0);
@@ -115,6 +115,10 @@ impl FileTool for Grep {
                 // Permission to search a folder is not permission to read the keys in it.
                 if is_credential(path) {
                     credentials += 1;
+                    continue;
+                }
+                if job.fence.hides(&job.target, path) {
+                    restricted += 1;
                     continue;
                 }
             }
@@ -131,7 +135,11 @@ impl FileTool for Grep {
         }
 
         let mut output = listing.finish();
-        for (count, kind) in [(credentials, "credential-like"), (unreadable, "unreadable or oversized")] {
+        for (count, kind) in [
+            (credentials, "credential-like"),
+            (restricted, "rule-restricted"),
+            (unreadable, "unreadable or oversized"),
+        ] {
             if count > 0 {
                 push_note(&mut output, &format!("Skipped {kind} files: {count}."));
             }

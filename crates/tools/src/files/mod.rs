@@ -7,6 +7,7 @@ mod glob;
 mod grep;
 mod listing;
 mod read;
+mod read_media;
 mod replace;
 mod walk;
 mod write;
@@ -18,9 +19,12 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::{edit::Edit, glob::Glob, grep::Grep, read::Read, write::Write};
+pub(crate) use self::{
+    edit::Edit, glob::Glob, grep::Grep, read::Read, read_media::ReadMediaFile, write::Write,
+};
 use crate::guard::Access;
 use crate::local::{CANCELLED, LocalTool, blocking};
+use crate::rules::Fence;
 use crate::{Call, Display, LocalCall, Outcome, Workspace};
 
 pub(crate) trait FileTool: Debug + Send + Sync + 'static {
@@ -40,6 +44,7 @@ pub(crate) struct Job {
     workspace: Workspace,
     target: PathBuf,
     cancel: CancellationToken,
+    fence: Arc<Fence>,
 }
 
 impl Job {
@@ -79,7 +84,8 @@ pub(crate) async fn run(
     let job_cancel = cancel.child_token();
     let _stop_when_dropped = job_cancel.clone().drop_guard();
     let work = blocking(move || {
-        let job = Job { target: call.target(&workspace)?, workspace, cancel: job_cancel };
+        let fence = call.fence.get().cloned().unwrap_or_default();
+        let job = Job { target: call.target(&workspace)?, workspace, cancel: job_cancel, fence };
         job.check_cancelled().map_err(|error| error.to_string())?;
         tool.run(&job).map_err(|error| format!("{}: {error}", job.workspace.shorten(&job.target)))
     });

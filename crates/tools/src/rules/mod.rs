@@ -1,9 +1,40 @@
-//! Permission rules.
+//! Permission rules: the user's standing answers, and which of them a call falls under.
+//!
+//! Throughout, a rule that allows is read narrowly and a rule that denies or asks is read broadly.
 
-use crate::{Call, Workspace};
+mod commands;
+mod paths;
+mod pattern;
+mod shell;
 
-#[derive(Clone, Debug, serde::Deserialize)]
-pub struct Rule {}
+use std::cell::LazyCell;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use url::Url;
+
+use self::commands::CommandPattern;
+use self::paths::Area;
+use self::pattern::{Pattern, Subject};
+use self::shell::Line;
+use crate::local::LocalTool;
+use crate::{Call, LocalCall, Workspace};
+
+/// One `[[permission.rules]]` table.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Rule {
+    decision: Decision,
+    pattern: Pattern,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Decision {
+    Allow,
+    Ask,
+    Deny,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -12,7 +43,112 @@ pub enum Verdict {
     Deny { pattern: String },
 }
 
-/// Patterns are not matched yet, so with any rule every call asks.
-pub fn judge(rules: &[Rule], _name: &str, _call: Option<&Call>, _workspace: &Workspace) -> Option<Verdict> {
-    (!rules.is_empty()).then_some(Verdict::Ask)
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reading {
+    Narrow,
+    Broad,
+}
+
+impl Rule {
+    fn reading(&self) -> Reading {
+        if self.decision == Decision::Allow { Reading::Narrow } else { Reading::Broad }
+    }
+
+    /// What keeps a file from Read also keeps it from the other tools that show content.
+    fn governs(&self, tool: &str) -> bool {
+        self.pattern.names(tool)
+            || (self.reading() == Reading::Broad
+                && matches!(tool, "Grep" | "ReadMediaFile")
+                && self.pattern.names("Read"))
+    }
+}
+
+/// What the rules say about a call, if anything. `call` is `None` for a tool that is not built in. Blocks.
+///
+/// A local call remembers the restrictions that can only be applied as it runs: to the files that Grep finds,
+/// and to FetchURL's redirects. So run this very call, or a later clone of it.
+pub fn judge(rules: &[Rule], tool_name: &str, call: Option<&Call>, workspace: &Workspace) -> Option<Verdict> {
+    let rules: Vec<_> = rules.iter().filter(|rule| rule.governs(tool_name)).collect();
+    if rules.is_empty() {
+        return None;
+    }
+    let local = match call {
+        Some(Call::Local(local)) => Some(local),
+        _ => None,
+    };
+    if let Some(local) = local {
+        local.fence.get_or_init(|| Arc::new(Fence::new(&rules, workspace)));
+    }
+    let line = LazyCell::new(|| local.and_then(LocalCall::shell).map(|shell| Line::parse(shell.command)));
+    let applies = |rule: &&&Rule| match (&rule.pattern.subject, call, local.map(|local| &local.tool)) {
+        (None, ..) => true,
+        (Some(Subject::Command(pattern)), ..) => {
+            rule.reading() == Reading::Broad && line.as_ref().is_some_and(|line| pattern.catches(line))
+        }
+        (Some(Subject::Path(pattern)), _, Some(LocalTool::File(tool))) => {
+            let target = local.and_then(|local| local.target(workspace).ok());
+            pattern.covers(tool.path(), target.as_deref(), rule.reading(), workspace)
+        }
+        (Some(Subject::Url(pattern)), _, Some(LocalTool::Fetch(fetch))) => {
+            pattern.matches(&fetch.url, rule.reading())
+        }
+        (Some(Subject::Name(glob)), Some(Call::Skill { name, .. }), _) => glob.is_match(name),
+        (Some(Subject::Name(glob)), Some(Call::Agent(agent)), _) => {
+            glob.is_match(agent.subagent_type.as_deref().unwrap_or("coder"))
+        }
+        _ => false,
+    };
+    let first = |decision| rules.iter().filter(|rule| rule.decision == decision).find(applies);
+
+    if let Some(rule) = first(Decision::Deny) {
+        return Some(Verdict::Deny { pattern: rule.pattern.text.clone() });
+    }
+    let restricted = command_patterns(&rules, Reading::Broad);
+    let is_suspect = |pattern: &&CommandPattern| line.as_ref().is_some_and(|line| pattern.might_catch(line));
+    if first(Decision::Ask).is_some() || restricted.iter().any(is_suspect) {
+        return Some(Verdict::Ask);
+    }
+    let allowed = command_patterns(&rules, Reading::Narrow);
+    let is_covered =
+        || !allowed.is_empty() && line.as_ref().is_some_and(|line| commands::cover(&allowed, line));
+    (first(Decision::Allow).is_some() || is_covered()).then_some(Verdict::Allow)
+}
+
+fn command_patterns<'a>(rules: &[&'a Rule], reading: Reading) -> Vec<&'a CommandPattern> {
+    let pattern = |rule: &&'a Rule| match &rule.pattern.subject {
+        Some(Subject::Command(pattern)) if rule.reading() == reading => Some(pattern),
+        _ => None,
+    };
+    rules.iter().filter_map(pattern).collect()
+}
+
+/// The deny and ask rules that a call may run into after it was judged.
+#[derive(Debug, Default)]
+pub(crate) struct Fence {
+    areas: Vec<Area>,
+    urls: Vec<pattern::UrlPattern>,
+}
+
+impl Fence {
+    fn new(rules: &[&Rule], workspace: &Workspace) -> Self {
+        let mut fence = Self::default();
+        for rule in rules.iter().filter(|rule| rule.reading() == Reading::Broad) {
+            match &rule.pattern.subject {
+                Some(Subject::Path(pattern)) => fence.areas.push(pattern.area(Reading::Broad, workspace)),
+                Some(Subject::Url(pattern)) => fence.urls.push(pattern.clone()),
+                _ => {}
+            }
+        }
+        fence
+    }
+
+    /// Whether a file found below `target` falls under a rule that `target` was not judged by.
+    pub(crate) fn hides(&self, target: &Path, found: &Path) -> bool {
+        self.areas.iter().any(|area| area.contains(found) && !area.contains(target))
+    }
+
+    /// Whether `next` falls under a rule that the `first` URL was not judged by.
+    pub(crate) fn stops_redirect(&self, first: &Url, next: &Url) -> bool {
+        self.urls.iter().any(|url| url.matches(next, Reading::Broad) && !url.matches(first, Reading::Broad))
+    }
 }
