@@ -58,7 +58,7 @@ impl Error {
         let message = describe(report);
         let labels = ["code", "type", "status"].map(|key| report[key].as_str().unwrap_or_default());
         let kind = classify(status, &format!("{} {message}", labels.join(" ")).to_lowercase());
-        Self { kind, message, status, retry_after: None }
+        Self { kind, message, status, retry_after: retry_delay(report) }
     }
 }
 
@@ -67,6 +67,12 @@ fn claimed_status(report: &Value) -> Option<u16> {
         let code = report[key].as_u64().or_else(|| report[key].as_str()?.parse().ok())?;
         u16::try_from(code).ok().filter(|code| (400..600).contains(code))
     })
+}
+
+/// Google's `RetryInfo`, whose delay reads like `1.5s`.
+fn retry_delay(report: &Value) -> Option<Duration> {
+    let delay = report["details"].as_array()?.iter().find_map(|detail| detail["retryDelay"].as_str())?;
+    Duration::try_from_secs_f64(delay.strip_suffix('s')?.parse().ok()?).ok()
 }
 
 fn describe(report: &Value) -> String {
@@ -82,8 +88,13 @@ fn describe(report: &Value) -> String {
 }
 
 /// Not the bare word "quota", which Gemini also uses for limits that lift within a minute.
-const OUT_OF_CREDIT: &[&str] =
-    &["insufficient_quota", "exceeded_current_quota", "insufficient balance", "credit balance"];
+const OUT_OF_CREDIT: &[&str] = &[
+    "insufficient_quota",
+    "exceeded_current_quota",
+    "insufficient balance",
+    "credit balance",
+    "billing_error",
+];
 
 const OVERFLOW: &[&str] = &[
     "context_length",
@@ -120,7 +131,10 @@ fn classify(status: Option<u16>, text: &str) -> ErrorKind {
             ErrorKind::Auth
         }
         Some(_) => ErrorKind::Rejected,
-        None if mentions(&["invalid_request", "content_filter"]) => ErrorKind::Rejected,
+        None if mentions(&["permission_error"]) => ErrorKind::Auth,
+        None if mentions(&["invalid_", "image_", "_policy", "not_found", "content_filter"]) => {
+            ErrorKind::Rejected
+        }
         // The request had been accepted, so the fault is most likely the provider's.
         None => ErrorKind::Overloaded,
     }

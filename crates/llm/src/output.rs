@@ -1,5 +1,7 @@
 //! What a model answers, in no provider's terms.
 
+use crate::json::non_empty;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
     /// What has arrived since the last call. Never empty, and neighbours of one kind are merged.
@@ -46,6 +48,18 @@ pub enum Finish {
     Filtered,
 }
 
+impl Finish {
+    /// Servers say `stop` after calls and `tool_calls` after none, so what arrived decides.
+    pub(crate) fn settle(reported: Option<Self>, calls: usize, refused: bool) -> Self {
+        match reported {
+            Some(finish @ (Self::Length | Self::Filtered)) => finish,
+            _ if calls > 0 => Self::ToolCalls,
+            _ if refused => Self::Filtered,
+            _ => Self::Stop,
+        }
+    }
+}
+
 /// Token counts. The three kinds of input do not overlap, and add up to the prompt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
@@ -68,6 +82,10 @@ impl Batch {
         }
     }
 
+    pub(crate) fn thinking_signature(&mut self, signature: String) {
+        self.0.push(Piece::ThinkingSignature(signature));
+    }
+
     pub(crate) fn text(&mut self, more: &str) {
         match self.0.last_mut() {
             _ if more.is_empty() => {}
@@ -78,6 +96,13 @@ impl Batch {
 
     pub(crate) fn call_start(&mut self, id: Option<String>, name: String) {
         self.0.push(Piece::CallStart { id, name });
+    }
+
+    /// Starts a call that comes after `calls` others, counts it and returns its number.
+    pub(crate) fn next_call(&mut self, calls: &mut usize, id: &str, name: &str) -> usize {
+        self.call_start(non_empty(id).map(str::to_owned), name.to_owned());
+        *calls += 1;
+        *calls - 1
     }
 
     pub(crate) fn call_arguments(&mut self, call: usize, more: &str) {

@@ -30,11 +30,11 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub(crate) fn new(response: Response, dialect: impl Dialect + 'static) -> Self {
+    pub(crate) fn new(response: Response, dialect: Box<dyn Dialect>) -> Self {
         Self {
             response,
             events: sse::Decoder::default(),
-            dialect: Box::new(dialect),
+            dialect,
             document: Some(Vec::new()),
             batch: Batch::default(),
             delivered: false,

@@ -24,7 +24,7 @@ pub enum Api {
 #[derive(Clone, Debug)]
 pub struct Model {
     pub api: Api,
-    /// The API's root, such as `https://api.openai.com/v1`. A query string is kept.
+    /// The API's root, such as `https://api.openai.com/v1`, with or without the version. A query string is kept.
     pub base_url: String,
     pub api_key: Option<SecretString>,
     /// The provider's name for the model.

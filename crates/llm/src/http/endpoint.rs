@@ -9,10 +9,26 @@ pub fn check_base_url(url: &str) -> Result<(), String> {
     parse(url).map(drop)
 }
 
-pub(crate) fn endpoint(base_url: &str, path: &str) -> Result<Url, Error> {
+/// The URL of `path` under `base_url`. If that names no API version, `version` gives the one to add for its host.
+pub(crate) fn endpoint(
+    base_url: &str,
+    path: &str,
+    version: impl FnOnce(&str) -> Option<&'static str>,
+) -> Result<Url, Error> {
     let mut url = parse(base_url).map_err(|why| Error::rejected(format!("the base URL {why}")))?;
-    url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+    let base = url.path().trim_end_matches('/');
+    let path = match version(url.host_str().unwrap_or_default()) {
+        Some(version) if !has_version(base) => format!("{base}/{version}/{path}"),
+        _ => format!("{base}/{path}"),
+    };
+    url.set_path(&path);
     Ok(url)
+}
+
+/// Only the end counts, as gateways have versions of their own further up. Vertex AI's comes before its publisher.
+fn has_version(path: &str) -> bool {
+    let last = path.rsplit('/').next().unwrap_or_default();
+    matches!(last.as_bytes(), [b'v', b'0'..=b'9', ..]) || path.ends_with("/publishers/google")
 }
 
 fn parse(text: &str) -> Result<Url, String> {
@@ -34,7 +50,7 @@ mod tests {
             (" https://a.example/v1/\r\n", "https://a.example/v1/chat"),
             ("https://a.example/v1?api-version=1", "https://a.example/v1/chat?api-version=1"),
         ] {
-            assert_eq!(endpoint(base, "chat").unwrap().as_str(), expected);
+            assert_eq!(endpoint(base, "chat", |_| None).unwrap().as_str(), expected);
         }
     }
 

@@ -9,6 +9,7 @@ pub(crate) mod sse;
 
 use std::error::Error as _;
 
+use bytes::Bytes;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{RequestBuilder, Url};
 use secrecy::ExposeSecret;
@@ -30,9 +31,27 @@ pub(crate) struct Transport {
 }
 
 /// The header in which an API expects its key.
+#[derive(PartialEq)]
 pub(crate) struct KeyHeader {
     pub(crate) name: HeaderName,
     pub(crate) prefix: &'static str,
+}
+
+/// A request, ready to send.
+#[derive(PartialEq)]
+pub(crate) struct Post {
+    url: Url,
+    key_header: KeyHeader,
+    pub(crate) headers: Vec<(&'static str, &'static str)>,
+    json: Bytes,
+}
+
+impl Post {
+    pub(crate) fn new(url: Url, key_header: KeyHeader, body: &impl Serialize) -> Result<Self, Error> {
+        let json = serde_json::to_vec(body)
+            .map_err(|error| Error::rejected(format!("the request cannot be written as JSON: {error}")))?;
+        Ok(Self { url, key_header, headers: Vec::new(), json: json.into() })
+    }
 }
 
 /// A successful response whose body is still to be read.
@@ -44,17 +63,12 @@ pub(crate) struct Response {
 }
 
 impl Transport {
-    pub(crate) async fn post(
-        &self,
-        model: &Model,
-        url: &Url,
-        key_header: KeyHeader,
-        json: &impl Serialize,
-    ) -> Result<Response, Error> {
+    pub(crate) async fn post(&self, model: &Model, post: &Post) -> Result<Response, Error> {
+        let url = &post.url;
         let client = self.pools.client_for(url).await?;
-        let headers = headers(model, key_header)?;
+        let headers = headers(model, post)?;
         let secrets = Secrets::of(model, url);
-        let request = client.post(url.clone()).json(json).headers(headers);
+        let request = client.post(url.clone()).body(post.json.clone()).headers(headers);
         match send(request, model, url).await {
             Ok(response) => Ok(Response {
                 is_event_stream: is_event_stream(response.headers()),
@@ -66,14 +80,18 @@ impl Transport {
     }
 }
 
-fn headers(model: &Model, key_header: KeyHeader) -> Result<HeaderMap, Error> {
+fn headers(model: &Model, post: &Post) -> Result<HeaderMap, Error> {
     let mut headers = HeaderMap::new();
     headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream, application/json"));
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    for &(name, value) in &post.headers {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
     let key = model.api_key.as_ref().map_or("", |key| key.expose_secret().trim());
     if !key.is_empty() {
-        let value = sensitive(&format!("{}{key}", key_header.prefix))
+        let value = sensitive(&format!("{}{key}", post.key_header.prefix))
             .ok_or_else(|| Error::rejected("the API key holds a control character"))?;
-        headers.insert(key_header.name, value);
+        headers.insert(&post.key_header.name, value);
     }
     for (name, value) in &model.headers {
         // An invalid name is not quoted: it may be a whole header line, secret included.
@@ -116,7 +134,8 @@ async fn refusal(response: reqwest::Response, model: &Model) -> Error {
     let body = Body::new(response, model.idle_timeout).excerpt(ERROR_BODY_BYTES).await;
     let body = String::from_utf8_lossy(&body);
     let text = if body.trim().is_empty() { status.canonical_reason().unwrap_or_default() } else { &body };
-    Error { retry_after, ..Error::reported(Some(status.as_u16()), text) }
+    let error = Error::reported(Some(status.as_u16()), text);
+    Error { retry_after: retry_after.or(error.retry_after), ..error }
 }
 
 fn redirect_target(response: &reqwest::Response) -> Option<String> {

@@ -1,4 +1,8 @@
 //! Server-sent events, as the HTML standard defines them, with a size limit and no allocation per event.
+//!
+//! The `sse-stream` crate cannot stand in for this. It fails a stream at any field that it does not know,
+//! where the standard says to skip it. The `error:` line in which older llama.cpp servers report a context
+//! overflow would become "invalid line", and the overflow would go unrecognised.
 
 use std::borrow::Cow;
 use std::mem::take;

@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use crate::json::Text;
+
 /// One event of a stream, or a whole answer that was not streamed.
 #[derive(Deserialize)]
 pub(super) struct Chunk<'a> {
@@ -74,15 +76,6 @@ pub(super) struct ExtraContent {
 #[derive(Deserialize)]
 pub(super) struct Google {
     pub(super) thought_signature: Option<String>,
-}
-
-/// A string that is copied only if it has escapes. Directly inside an `Option`, a `Cow` always is.
-#[derive(Deserialize)]
-pub(super) struct Text<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
-
-/// The string, with null and absence read as empty.
-pub(super) fn text<'a>(field: &'a Option<Text<'_>>) -> &'a str {
-    field.as_ref().map_or("", |text| &text.0)
 }
 
 /// A value that should be a string and, from some servers, is not.

@@ -1,14 +1,17 @@
 //! Turns chat chunks into pieces, and works out how the answer finished.
 
 use super::calls::{Calls, Fragment};
-use super::chunk::{CallDelta, Chunk, Delta, Loose, text};
+use super::chunk::{CallDelta, Chunk, Delta, Loose};
 use super::usage;
 use crate::dialect::{Dialect, Stage};
+use crate::json::{garbled, text};
 use crate::output::Batch;
+use crate::signature::Signer;
 use crate::{Completion, Error, ErrorKind, Finish, Usage};
 
 #[derive(Default)]
-pub(super) struct Decoder {
+pub(crate) struct Decoder {
+    signer: Signer,
     stage: Stage,
     calls: Calls,
     finish: Option<Finish>,
@@ -41,18 +44,15 @@ impl Dialect for Decoder {
 
     fn complete(&mut self, out: &mut Batch) -> Result<Completion, Error> {
         let calls = self.calls.complete(out)?;
-        // Servers say `stop` after calls and `tool_calls` after none, so what arrived decides.
-        let finish = match self.finish {
-            Some(finish @ (Finish::Length | Finish::Filtered)) => finish,
-            _ if calls > 0 => Finish::ToolCalls,
-            _ if self.refused => Finish::Filtered,
-            _ => Finish::Stop,
-        };
-        Ok(Completion { finish, usage: self.usage })
+        Ok(Completion { finish: Finish::settle(self.finish, calls, self.refused), usage: self.usage })
     }
 }
 
 impl Decoder {
+    pub(crate) fn new(signer: Signer) -> Self {
+        Self { signer, ..Self::default() }
+    }
+
     fn chunk(&mut self, chunk: Chunk<'_>, json: &str, out: &mut Batch) -> Result<(), Error> {
         if is_report(&chunk) {
             return Err(Error::reported(None, json));
@@ -121,7 +121,7 @@ impl Decoder {
             id: id.as_deref().filter(|id| !id.is_empty()),
             name: text(&function.name),
             arguments: arguments.as_deref().unwrap_or_default(),
-            signature: signature.filter(|signature| !signature.is_empty()),
+            signature: signature.filter(|it| !it.is_empty()).map(|it| self.signer.mark(&it)),
         };
         self.calls.add(fragment, out)
     }
@@ -152,9 +152,4 @@ fn finish(reason: &str) -> Result<Finish, Error> {
         }
         _ => Ok(Finish::Stop),
     }
-}
-
-/// Skipping the chunk would silently lose part of the answer.
-fn garbled(error: serde_json::Error) -> Error {
-    Error::connection(format!("the reply holds a chunk that cannot be read: {error}"))
 }

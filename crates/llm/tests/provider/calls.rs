@@ -142,7 +142,7 @@ async fn a_signature_stays_with_its_call_whenever_it_arrives() {
     ];
     let calls = answer(&fragments, "stop").await.calls;
     let signatures: Vec<_> = calls.iter().map(|call| call.signature.as_deref()).collect();
-    assert_eq!(signatures, [Some("early"), Some("late"), None]);
+    assert_eq!(signatures, [Some("chat|m|early"), Some("chat|m|late"), None]);
 }
 
 #[tokio::test]

@@ -21,14 +21,18 @@ async fn a_conversation_is_sent_in_the_chat_format() {
     let messages = [
         Message::User { parts: parts("go") },
         Message::Assistant {
-            blocks: vec![thought("hm"), Block::Call(call("c1", Some("sig"))), Block::Call(call("c2", None))],
+            blocks: vec![
+                thought("hm"),
+                Block::Call(call("c1", Some("chat|m|sig"))),
+                Block::Call(call("c2", None)),
+            ],
         },
         Message::Tool { call_id: "c1".into(), name: "f".into(), parts: parts("one"), is_error: false },
         Message::Tool { call_id: "c2".into(), name: "f".into(), parts: parts("two"), is_error: true },
         Message::Assistant { blocks: vec![thought("so"), Block::Text("done".into())] },
     ]
     .map(Arc::new);
-    let schema = to_raw_value(&json!({"type": "object"})).unwrap();
+    let schema = to_raw_value(&json!({"type": "object", "properties": {}})).unwrap();
     let tools = [ToolSpec { name: "f", description: "d", parameters: &schema }];
     let request =
         Request { system: "be brief", messages: &messages, tools: &tools, thinking: Some("high"), ..ASK };
@@ -50,8 +54,9 @@ async fn a_conversation_is_sent_in_the_chat_format() {
             {"role": "tool", "tool_call_id": "c1", "content": "one"},
             {"role": "tool", "tool_call_id": "c2", "content": "two"},
             {"role": "assistant", "content": "done"},
+            {"role": "user", "content": "Continue."},
         ],
-        "tools": [{"type": "function", "function": {"name": "f", "description": "d", "parameters": {"type": "object"}}}],
+        "tools": [{"type": "function", "function": {"name": "f", "description": "d", "parameters": {"type": "object", "properties": {}}}}],
         "stream": true,
         "stream_options": {"include_usage": true},
         "max_tokens": 99,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use myelin_llm::{
-    Abilities, Api, Client, Completion, Error, Model, Piece, Progress, Reply, Request, ToolCall,
+    Abilities, Api, Block, Client, Completion, Error, Model, Piece, Progress, Reply, Request, ToolCall,
 };
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -74,9 +74,10 @@ pub(crate) struct Seen {
     pub(crate) body: Value,
 }
 
-#[derive(Default)]
+type Responder = Box<dyn Fn(&Seen) -> Vec<Step> + Send + Sync>;
+
 struct State {
-    scripts: Mutex<VecDeque<Vec<Step>>>,
+    respond: Responder,
     seen: Mutex<Vec<Seen>>,
     hung_up: Notify,
 }
@@ -90,6 +91,11 @@ pub(crate) struct Provider {
 impl Provider {
     /// Answers each request with the next script.
     pub(crate) async fn start(scripts: impl IntoIterator<Item = Vec<Step>>) -> Self {
+        let scripts = Mutex::new(scripts.into_iter().collect::<VecDeque<_>>());
+        Self::answering(move |_| scripts.lock().unwrap().pop_front().unwrap()).await
+    }
+
+    pub(crate) async fn answering(respond: impl Fn(&Seen) -> Vec<Step> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let model = Model {
             api: Api::OpenAiChat,
@@ -102,7 +108,7 @@ impl Provider {
             abilities: Abilities::default(),
         };
         let state =
-            Arc::new(State { scripts: Mutex::new(scripts.into_iter().collect()), ..State::default() });
+            Arc::new(State { respond: Box::new(respond), seen: Mutex::default(), hung_up: Notify::new() });
         let (mut server, shared) = (JoinSet::new(), state.clone());
         server.spawn(async move {
             let mut connections = JoinSet::new();
@@ -111,6 +117,19 @@ impl Provider {
             }
         });
         Self { model, state, _server: server }
+    }
+
+    pub(crate) fn speaking(mut self, api: Api, name: &str) -> Self {
+        (self.model.api, self.model.name) = (api, name.into());
+        self
+    }
+
+    pub(crate) fn last_body(&self) -> Value {
+        self.seen().pop().unwrap().body
+    }
+
+    pub(crate) async fn send(&self, request: Request<'_>) -> Answer {
+        Answer::read(Client::new().stream(&self.model, request).await).await
     }
 
     pub(crate) fn seen(&self) -> Vec<Seen> {
@@ -122,7 +141,7 @@ impl Provider {
     }
 
     pub(crate) async fn ask(&self) -> Answer {
-        Answer::read(Client::new().stream(&self.model, ASK).await).await
+        self.send(ASK).await
     }
 }
 
@@ -137,12 +156,9 @@ async fn serve(socket: TcpStream, connection: usize, state: Arc<State>) -> Optio
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
         let mut body = vec![0; length.parse().unwrap()];
         socket.read_exact(&mut body).await.unwrap();
-        state.seen.lock().unwrap().push(Seen {
-            connection,
-            head,
-            body: serde_json::from_slice(&body).unwrap(),
-        });
-        let script = state.scripts.lock().unwrap().pop_front().unwrap();
+        let seen = Seen { connection, head, body: serde_json::from_slice(&body).unwrap() };
+        let script = (state.respond)(&seen);
+        state.seen.lock().unwrap().push(seen);
         for step in script {
             match step {
                 Step::Write(text) => socket.write_all(text.as_bytes()).await.ok()?,
@@ -165,6 +181,7 @@ pub(crate) struct Answer {
     /// A missing id reads as empty.
     pub(crate) calls: Vec<ToolCall>,
     pub(crate) batches: usize,
+    pieces: Vec<Piece>,
     end: Option<Result<Completion, Error>>,
 }
 
@@ -191,6 +208,7 @@ impl Answer {
     fn add(&mut self, pieces: Vec<Piece>) {
         assert!(!pieces.is_empty());
         self.batches += 1;
+        self.pieces.extend(pieces.clone());
         for piece in pieces {
             match piece {
                 Piece::Thinking(text) => self.thinking += &text,
@@ -205,6 +223,28 @@ impl Answer {
                 Piece::CallSignature { call, signature } => self.calls[call].signature = Some(signature),
             }
         }
+    }
+
+    /// The answer as a caller would keep it.
+    pub(crate) fn blocks(&self) -> Vec<Block> {
+        let (mut blocks, mut calls) = (Vec::new(), self.calls.iter().cloned());
+        for piece in self.pieces.iter().cloned() {
+            match (piece, blocks.last_mut()) {
+                (Piece::Thinking(more), Some(Block::Thinking { text, signature: None }))
+                | (Piece::Text(more), Some(Block::Text(text))) => *text += &more,
+                (Piece::ThinkingSignature(it), Some(Block::Thinking { signature: open @ None, .. })) => {
+                    *open = Some(it)
+                }
+                (Piece::ThinkingSignature(it), _) => {
+                    blocks.push(Block::Thinking { text: String::new(), signature: Some(it) })
+                }
+                (Piece::Thinking(text), _) => blocks.push(Block::Thinking { text, signature: None }),
+                (Piece::Text(text), _) => blocks.push(Block::Text(text)),
+                (Piece::CallStart { .. }, _) => blocks.push(Block::Call(calls.next().unwrap())),
+                (Piece::CallArguments { .. } | Piece::CallSignature { .. }, _) => {}
+            }
+        }
+        blocks
     }
 
     #[track_caller]
