@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use rustix::fs::Mode;
@@ -15,6 +15,9 @@ use super::{LAUNCH_SUBCOMMAND, Sandbox, SandboxMode};
 use crate::Workspace;
 use crate::guard::open_folder;
 use crate::local::blocking;
+
+/// What common tools create in `$HOME` when first used.
+const USUAL_FOLDERS: [&str; 5] = [".cache", ".config", ".local", ".cargo", ".npm"];
 
 /// A program under its launcher. Dropping this ends the program and all that it started.
 pub(crate) struct Process {
@@ -87,14 +90,30 @@ impl Workspace {
 
     fn request(&self, mechanism: Mechanism, mut program: Program) -> io::Result<Request> {
         open_folder(&self.session_dir, Mode::RWXU)?;
-        // Landlock closes the usual temporary folder to new files when the home is somewhere below it.
         if mechanism == Mechanism::Landlock {
-            let private = self.session_dir.join("tmp");
-            open_folder(&private, Mode::RWXU)?;
-            program.variables.push(("TMPDIR".into(), private.to_string_lossy().into_owned()));
+            self.prepare_for_landlock(&mut program)?;
         }
         let policy = self.sandbox.policy(Some(self.session_dir.clone()), self.writable_folders());
         Ok(Request { policy, program: Some(program) })
+    }
+
+    /// Under Landlock a command cannot create anything directly in a folder above the server's home.
+    fn prepare_for_landlock(&self, program: &mut Program) -> io::Result<()> {
+        let private = self.session_dir.join("tmp");
+        open_folder(&private, Mode::RWXU)?;
+        program.variables.push(("TMPDIR".into(), private.to_string_lossy().into_owned()));
+
+        let settings = &self.sandbox.settings;
+        if let Some(user_home) = self.environment.get("HOME")
+            && settings.mode == SandboxMode::On
+            && settings.home.starts_with(user_home)
+        {
+            for name in USUAL_FOLDERS {
+                // It usually exists. If it cannot be made, the command that needs it will say so.
+                let _ = rustix::fs::mkdir(Path::new(user_home).join(name), Mode::RWXU);
+            }
+        }
+        Ok(())
     }
 
     /// The kernel's answer is kept. A failure to ask it, such as running out of processes, is not.

@@ -193,6 +193,9 @@ fn ordinary_work_is_not_hindered() {
             server.allows(command);
         }
         assert!(server.scene.workspace.session_dir.join("plan.md").exists());
+        if server.mode == "on" {
+            server.allows("mkdir -p ~/.npm/cache ~/.cache/tool");
+        }
         // Landlock cannot allow these beside the home and above the binary.
         if server.binary.ends_with(NAMESPACE) && server.mode == "on" {
             server.allows("echo x > ~/new && mv ~/new ~/renamed && mkdir ~/folder && rm top ~/renamed");

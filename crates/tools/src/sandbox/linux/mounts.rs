@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::StatVfsMountFlags;
@@ -11,6 +12,10 @@ use rustix::thread::UnshareFlags;
 
 use super::{descriptor_path, is_root, open_path};
 use crate::sandbox::request::Policy;
+
+/// ssh refuses an included file that is neither root's nor the user's, and in a user namespace root's files
+/// appear to be nobody's.
+const SSH_INCLUDE_FOLDERS: [&str; 2] = ["/etc/ssh/ssh_config.d", "/etc/crypto-policies/back-ends"];
 
 pub(super) fn hide(policy: &Policy, disks: &[PathBuf]) -> io::Result<()> {
     enter_namespace()
@@ -35,6 +40,10 @@ pub(super) fn hide(policy: &Policy, disks: &[PathBuf]) -> io::Result<()> {
     }
     if is_root() {
         freeze_kernel_settings()?;
+    } else {
+        for folder in SSH_INCLUDE_FOLDERS {
+            at(Path::new(folder), replace_with_own_copy)?;
+        }
     }
     at(&policy.home, |home| cover_folder(home, policy.session_dir.as_deref()))
 }
@@ -64,12 +73,30 @@ fn enter_namespace() -> io::Result<()> {
 fn cover_folder(folder: &Path, kept: Option<&Path>) -> io::Result<()> {
     let kept = kept.filter(|path| path.starts_with(folder));
     let original = kept.map(open_path).transpose()?;
-    mount::mount("myelin", folder, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=755")?;
+    mount_empty(folder)?;
     if let Some((path, original)) = kept.zip(original) {
         fs::create_dir_all(path)?;
         mount::mount_bind_recursive(descriptor_path(&original), path)?;
     }
     make_read_only(folder)
+}
+
+/// Covers `folder` with read-only copies of its files that belong to this user.
+fn replace_with_own_copy(folder: &Path) -> io::Result<()> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let files: Vec<_> = paths.filter_map(|path| Some((fs::read(&path).ok()?, path))).collect();
+    if files.is_empty() {
+        return Ok(());
+    }
+    mount_empty(folder)?;
+    for (content, path) in files {
+        fs::File::options().write(true).create_new(true).mode(0o444).open(path)?.write_all(&content)?;
+    }
+    make_read_only(folder)
+}
+
+fn mount_empty(folder: &Path) -> io::Result<()> {
+    Ok(mount::mount("myelin", folder, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=755")?)
 }
 
 /// A device on a mount that forbids devices cannot be opened at all.
