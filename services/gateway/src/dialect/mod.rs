@@ -1,0 +1,31 @@
+//! Renders the engine's events and timelines in each protocol. It keeps no state and does no I/O.
+
+/// Declares an enum of JSON objects that are told apart by `type`, and gives it `name()` to read that tag.
+macro_rules! typed_objects {
+    (
+        $(#[$attribute:meta])*
+        enum $enum:ident<$life:lifetime> in $case:literal { $($name:literal => $variant:ident $fields:tt,)* }
+    ) => {
+        #[derive(serde::Serialize, utoipa::ToSchema)]
+        $(#[$attribute])*
+        #[serde(tag = "type")]
+        pub(crate) enum $enum<$life> {
+            $(#[serde(rename = $name, rename_all = $case)] $variant $fields,)*
+        }
+
+        impl $enum<'_> {
+            pub(crate) fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$variant { .. } => $name,)*
+                }
+            }
+        }
+    };
+}
+
+pub(crate) mod ids;
+mod status;
+pub(crate) mod transcript;
+pub(crate) mod v1;
+pub(crate) mod v3;
+mod words;
