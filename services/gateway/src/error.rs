@@ -12,7 +12,7 @@ pub(crate) enum Code {
     Unauthenticated = 40101,
     NoModel = 40110,
     UnknownModel = 40113,
-    HostNotAllowed = 40301,
+    SiteNotAllowed = 40301,
     Forbidden = 40302,
     SessionNotFound = 40401,
     PromptNotFound = 40402,
@@ -35,7 +35,7 @@ impl Code {
     pub(crate) fn status(self) -> StatusCode {
         match self {
             Self::Unauthenticated => StatusCode::UNAUTHORIZED,
-            Self::HostNotAllowed | Self::Forbidden => StatusCode::FORBIDDEN,
+            Self::SiteNotAllowed | Self::Forbidden => StatusCode::FORBIDDEN,
             Self::BodyTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Banned => StatusCode::TOO_MANY_REQUESTS,
             _ => StatusCode::OK,

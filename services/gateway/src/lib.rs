@@ -1,8 +1,20 @@
 //! REST and WebSocket access to the engine, in Kimi Code's protocol.
+//!
+//! A request comes in through `edge`, passes the checks of `access`, and reaches a route of `rest` or a
+//! socket of `live`. Those show the engine's messages through `model` and `dialect`.
 
 mod access;
 mod dialect;
+mod edge;
 mod engine;
+mod envelope;
 mod error;
+mod flags;
+mod gateway;
 mod live;
 mod model;
+mod registry;
+mod rest;
+
+pub use flags::Flags;
+pub use gateway::{Gateway, StartError};

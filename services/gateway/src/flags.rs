@@ -1,0 +1,122 @@
+//! The gateway's command-line flags and environment variables.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+};
+
+use clap::builder::FalseyValueParser;
+
+use crate::access::{ANY_HOST, HostPattern, Origin};
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct Flags {
+    /// The address to listen on. Anything but loopback needs TLS
+    #[arg(long, env = "MYELIN_HOST", default_value = "127.0.0.1")]
+    pub host: String,
+
+    /// The first port to try, or 0 for any that is free
+    #[arg(long, env = "MYELIN_PORT", default_value_t = 58627)]
+    pub port: u16,
+
+    /// A name that clients may reach the server by. A leading dot takes in subdomains
+    #[arg(long = "allowed-host", value_name = "NAME", env = "MYELIN_ALLOWED_HOSTS", value_delimiter = ',')]
+    pub allowed_hosts: Vec<String>,
+
+    /// A web origin whose pages may call the server, such as https://app.example.com
+    #[arg(long = "cors-origin", value_name = "ORIGIN", env = "MYELIN_CORS_ORIGINS", value_delimiter = ',')]
+    pub cors_origins: Vec<String>,
+
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", env = "MYELIN_TLS_CERT", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", env = "MYELIN_TLS_KEY", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+
+    /// Listen off loopback without TLS, as behind a proxy that provides it
+    #[arg(long, env = "MYELIN_INSECURE_NO_TLS", value_parser = FalseyValueParser::new())]
+    pub insecure_no_tls: bool,
+
+    /// Ask for no credential: whoever can connect can run commands on this machine
+    #[arg(long)]
+    pub dangerous_bypass_auth: bool,
+}
+
+impl Flags {
+    /// The arguments that give another process these same flags.
+    pub fn to_args(&self) -> Vec<OsString> {
+        let mut args = vec![assignment("--host", &self.host), assignment("--port", self.port.to_string())];
+        args.extend(self.allowed_hosts.iter().map(|name| assignment("--allowed-host", name)));
+        args.extend(self.cors_origins.iter().map(|origin| assignment("--cors-origin", origin)));
+        args.extend(self.tls_cert.iter().map(|path| assignment("--tls-cert", path)));
+        args.extend(self.tls_key.iter().map(|path| assignment("--tls-key", path)));
+        args.extend(self.insecure_no_tls.then(|| "--insecure-no-tls".into()));
+        args.extend(self.dangerous_bypass_auth.then(|| "--dangerous-bypass-auth".into()));
+        args
+    }
+
+    pub(crate) fn host_patterns(&self) -> Result<Vec<HostPattern>, String> {
+        let mut names = listed(&self.allowed_hosts, "KIMI_CODE_ALLOWED_HOSTS");
+        if env::var_os("KIMI_CODE_DISABLE_HOST_CHECK").is_some_and(|value| value == "1") {
+            names.push(ANY_HOST.to_owned());
+        }
+        let parse = |name: &String| {
+            HostPattern::parse(name)
+                .ok_or_else(|| format!("--allowed-host: {name:?} is not a name such as agent.example.com"))
+        };
+        // An IPv6 address is no pattern, and needs none.
+        HostPattern::parse(&self.host).map(Ok).into_iter().chain(names.iter().map(parse)).collect()
+    }
+
+    pub(crate) fn origins(&self) -> Result<Vec<Origin>, String> {
+        let parse = |origin: &String| {
+            Origin::parse(origin).ok_or_else(|| {
+                format!("--cors-origin: {origin:?} is not an origin such as https://app.example.com")
+            })
+        };
+        listed(&self.cors_origins, "KIMI_CODE_CORS_ORIGINS").iter().map(parse).collect()
+    }
+}
+
+fn assignment(flag: &str, value: impl AsRef<OsStr>) -> OsString {
+    [flag.as_ref(), value.as_ref()].join(OsStr::new("="))
+}
+
+/// A flag's values, with those of Kimi Code's variable for it.
+fn listed(values: &[String], variable: &str) -> Vec<String> {
+    let inherited = env::var(variable).unwrap_or_default();
+    let all = values.iter().map(String::as_str).chain(inherited.split(','));
+    all.map(str::trim).filter(|value| !value.is_empty()).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        flags: Flags,
+    }
+
+    #[test]
+    fn flags_are_handed_on_whole() {
+        let args = [
+            "--host=::1",
+            "--port=0",
+            "--allowed-host=.a.example",
+            "--allowed-host=b.example",
+            "--cors-origin=https://c.example",
+            "--tls-cert=-my cert.pem",
+            "--tls-key=key.pem",
+            "--insecure-no-tls",
+            "--dangerous-bypass-auth",
+        ];
+        assert_eq!(Command::parse_from(["myelin"].iter().chain(&args)).flags.to_args(), args);
+    }
+}

@@ -1,0 +1,65 @@
+//! Actions, which are written `POST <resource>:<action>`.
+//!
+//! The router cannot match part of a segment, so an action gets one of its own before routing. Each is
+//! then a route like any other, with its own role.
+
+use axum::{
+    extract::Request,
+    http::{Method, StatusCode, Uri},
+    response::{IntoResponse, Response},
+};
+
+use crate::error::Error;
+
+const MARK: &str = "/:";
+
+/// The router's pattern for a route's path.
+pub(super) fn pattern(path: &str) -> String {
+    separated(path).unwrap_or_else(|| path.to_owned())
+}
+
+pub(crate) fn separate_action(request: &mut Request) {
+    if request.method() == Method::POST
+        && let Some(mut target) = separated(request.uri().path())
+    {
+        target.extend(request.uri().query().into_iter().flat_map(|query| ["?", query]));
+        if let Ok(uri) = target.parse() {
+            *request.uri_mut() = uri;
+        }
+    }
+}
+
+/// Splits at the last colon, which a client may have percent-encoded along with the id.
+fn separated(path: &str) -> Option<String> {
+    let splits = [":", "%3A", "%3a"].into_iter().filter_map(|colon| path.rsplit_once(colon));
+    let (resource, action) = splits.max_by_key(|(resource, _)| resource.len())?;
+    (!action.contains('/')).then(|| [resource, MARK, action].concat())
+}
+
+pub(super) async fn not_found(method: Method, uri: Uri) -> Response {
+    match uri.path().rsplit_once(MARK) {
+        Some((resource, action)) if method == Method::POST && resource.starts_with("/api/v1/sessions/") => {
+            Error::unsupported("action", &format!("the action `{action}`")).into_response()
+        }
+        _ => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_last_colon_of_the_last_segment_starts_an_action() {
+        for (path, expected) in [
+            ("/s/{id}:abort", "/s/{id}/:abort"),
+            ("/s/a:b:abort", "/s/a:b/:abort"),
+            ("/s/a%3Ab:abort", "/s/a%3Ab/:abort"),
+            ("/s/a:b%3aabort", "/s/a:b/:abort"),
+            ("/s/a:b/prompts", "/s/a:b/prompts"),
+            ("/s", "/s"),
+        ] {
+            assert_eq!(pattern(path), expected);
+        }
+    }
+}

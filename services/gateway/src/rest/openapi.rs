@@ -1,0 +1,153 @@
+//! The OpenAPI document, made from the routes and the types in their handlers' signatures.
+
+use axum::response::Response;
+use myelin_service::VERSION;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use tokio::task::spawn_blocking;
+use utoipa::{
+    ToSchema,
+    openapi::{RefOr, Schema},
+};
+
+use super::route::Route;
+use crate::{
+    access::Need,
+    envelope::{self, Violation},
+    error::{Code, Error},
+};
+
+const JSON: &str = "application/json";
+
+/// The schemas of one handler's inputs and reply.
+#[derive(Default)]
+pub(super) struct Signature {
+    pub query: Option<Value>,
+    pub body: Option<Value>,
+    pub data: Value,
+    /// Those that the others refer to by name.
+    named: Vec<(String, RefOr<Schema>)>,
+}
+
+impl Signature {
+    fn of(route: &Route) -> Self {
+        let mut signature = Self::default();
+        (route.describe)(&mut signature);
+        signature
+    }
+
+    pub(super) fn schema_of<T: ToSchema>(&mut self) -> Value {
+        T::schemas(&mut self.named);
+        json!(T::schema())
+    }
+
+    pub(super) fn reference_to<T: ToSchema>(&mut self) -> Value {
+        T::schemas(&mut self.named);
+        self.named.push((T::name().into_owned(), T::schema()));
+        json!({ "$ref": format!("#/components/schemas/{}", T::name()) })
+    }
+}
+
+/// Answers with a document that is made for the occasion, since few ever ask for one.
+pub(super) async fn serve<T: Serialize + 'static>(make: fn() -> T) -> Result<Response, Error> {
+    let written = spawn_blocking(move || serde_json::to_vec(&make()).ok()).await.ok().flatten();
+    written.map(envelope::json).ok_or_else(|| Error::new(Code::Internal, "cannot write the document"))
+}
+
+pub(super) fn document(routes: &[Route]) -> Value {
+    let (mut paths, mut schemas) = (json!({}), Map::new());
+    for route in routes {
+        let mut signature = Signature::of(route);
+        paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut signature);
+        schemas.extend(signature.named.into_iter().map(|(name, schema)| (name, json!(schema))));
+    }
+    schemas.sort_keys();
+    json!({
+        "openapi": "3.1.0",
+        "info": { "title": "Myelin", "version": VERSION },
+        "security": [{ "bearer": [] }],
+        "paths": paths,
+        "components": {
+            "securitySchemes": { "bearer": { "type": "http", "scheme": "bearer" } },
+            "schemas": schemas,
+        },
+    })
+}
+
+fn operation(route: &Route, signature: &mut Signature) -> Value {
+    let violation = signature.reference_to::<Violation>();
+    let envelope = json!({
+        "type": "object",
+        "required": ["code", "msg", "data", "request_id"],
+        "properties": {
+            "code": { "type": "integer", "description": "0 on success." },
+            "msg": { "type": "string" },
+            "data": { "anyOf": [signature.data, { "type": ["object", "null"], "title": "On failure" }] },
+            "details": { "type": "array", "items": violation },
+            "request_id": { "type": "string" },
+        },
+    });
+    let mut operation = json!({
+        "summary": route.summary,
+        "x-role": route.need,
+        "parameters": parameters(route.path, signature.query.as_ref().unwrap_or(&Value::Null)),
+        "responses": {
+            "200": { "description": "The outcome, good or bad.", "content": { JSON: { "schema": envelope } } },
+        },
+    });
+    if let Some(body) = &signature.body {
+        operation["requestBody"] = json!({ "content": { JSON: { "schema": body } } });
+    }
+    if route.need == Need::Nothing {
+        operation["security"] = json!([]);
+    }
+    operation
+}
+
+fn parameters(path: &str, query: &Value) -> Vec<Value> {
+    let in_path =
+        path.split(['{', '}']).skip(1).step_by(2).map(
+            |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }),
+        );
+    let in_query = query["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
+        let required = query["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+        json!({ "name": name, "in": "query", "required": required, "schema": schema })
+    });
+    in_path.chain(in_query).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+    use crate::rest::routes;
+
+    #[test]
+    fn no_two_types_share_a_schema_name() {
+        let mut seen = HashMap::new();
+        for (name, schema) in routes::all().iter().flat_map(|route| Signature::of(route).named) {
+            let schema = json!(schema);
+            assert_eq!(*seen.entry(name.clone()).or_insert_with(|| schema.clone()), schema, "{name}");
+        }
+    }
+
+    #[test]
+    fn every_reference_leads_to_a_schema() {
+        let document = document(&routes::all());
+        let text = document.to_string();
+        let references: Vec<_> = text.split(r##""$ref":"#"##).skip(1).collect();
+        assert!(!references.is_empty());
+        for (pointer, _) in references.iter().map(|rest| rest.split_once('"').unwrap()) {
+            assert!(document.pointer(pointer).is_some(), "{pointer}");
+        }
+    }
+
+    #[test]
+    fn only_the_health_check_is_open_and_viewers_change_nothing() {
+        for route in routes::all() {
+            assert_eq!(route.need == Need::Nothing, route.path == "/api/v1/healthz", "{}", route.path);
+            assert!(route.method.is_safe() || route.need != Need::Viewer, "{}", route.path);
+        }
+    }
+}
