@@ -1,7 +1,7 @@
 //! The signals that ask a process to stop.
 
 use std::future::pending;
-use std::io;
+use std::{fs, io};
 
 use tokio::signal::unix::{self, Signal, SignalKind};
 
@@ -21,7 +21,8 @@ pub async fn signal() {
 pub struct Signals {
     terminate: Signal,
     interrupt: Signal,
-    hangup: Signal,
+    /// Absent under `nohup`.
+    hangup: Option<Signal>,
 }
 
 impl Signals {
@@ -29,7 +30,7 @@ impl Signals {
         Ok(Self {
             terminate: unix::signal(SignalKind::terminate())?,
             interrupt: unix::signal(SignalKind::interrupt())?,
-            hangup: unix::signal(SignalKind::hangup())?,
+            hangup: (!hangup_is_ignored()).then(|| unix::signal(SignalKind::hangup())).transpose()?,
         })
     }
 
@@ -38,7 +39,15 @@ impl Signals {
         tokio::select! {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
-            _ = self.hangup.recv() => {}
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
         }
     }
+}
+
+/// Listening for a signal overrides the starter's wish to ignore it. Only Linux reveals that wish to safe code.
+fn hangup_is_ignored() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask =
+        status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask & (1 << (SignalKind::hangup().as_raw_value() - 1)) != 0)
 }
