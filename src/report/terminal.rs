@@ -71,8 +71,11 @@ impl<Answers: Write, Activity: Write> Terminal<Answers, Activity> {
                 if agent == MAIN_AGENT {
                     self.repeated = Some(0);
                 }
-                let wait = *delay_ms as f64 / 1000.0;
-                self.line(Style::Dim, &format!("{}Retrying in {wait:.1} s: {}", label(agent), exact(reason)))
+                let wait = match delay_ms {
+                    0 => String::new(),
+                    _ => format!(" in {:.1} s", *delay_ms as f64 / 1000.0),
+                };
+                self.line(Style::Dim, &format!("{}Retrying{wait}: {}", label(agent), exact(reason)))
             }
             Report::ToolStarted { agent, name, plan, .. } => {
                 self.end_answer()?;

@@ -69,7 +69,7 @@ impl Follower<'_> {
                     Err(status) if !is_passing(&status) => return Err(ApiError::from(status).into()),
                     Err(status) if status.code() == Code::ResourceExhausted => return Ok(None),
                     Ok(None) | Err(_) => {
-                        self.output.notice("Lost the engine; reconnecting.")?;
+                        self.output.notice("Reconnecting to the engine.")?;
                         self.output.flush()?;
                         return Ok(None);
                     }

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use myelin_proto::workspace_service_client::WorkspaceServiceClient;
 use myelin_proto::{
     AbortPromptRequest, AttachClientRequest, Client, ContentPart, CreateSessionRequest, ErrorReason,
@@ -23,7 +23,8 @@ pub(super) struct Submission {
     pub(super) turn_count: u32,
     model: Option<String>,
     mode: PermissionMode,
-    mode_before: PermissionMode,
+    /// The session asked for approvals, and will not during this run.
+    lifts_approvals: bool,
 }
 
 impl Submission {
@@ -39,13 +40,20 @@ impl Submission {
             None | Some(PermissionMode::Unspecified) => PermissionMode::Manual,
             Some(mode) => mode,
         };
+        let lifts_approvals = mode != PermissionMode::Manual
+            && session.settings.unwrap_or_default().permission_mode() == PermissionMode::Manual;
+        ensure!(
+            !(lifts_approvals && session.activity.unwrap_or_default().busy),
+            "the session is in a turn that asks for approvals, and this run's mode would lift them for that \
+             turn too; wait for it, or run in manual mode (without --yolo)"
+        );
         Ok(Self {
             session_id: session.id,
             prompt_id: format!("msg_{}", Ulid::generate()),
             turn_count: session.turn_count,
             model: flags.model.clone(),
             mode,
-            mode_before: session.settings.unwrap_or_default().permission_mode(),
+            lifts_approvals,
         })
     }
 
@@ -87,12 +95,12 @@ impl Submission {
         }
     }
 
-    /// A mode stays with its session, and other clients must not inherit this run's.
+    /// A mode stays with its session, and other clients must not inherit a laxer one from this run.
     pub(super) async fn restore_mode(&self, engine: &mut LocalEngine) -> anyhow::Result<()> {
-        if self.mode != self.mode_before {
+        if self.lifts_approvals {
             let request = &UpdateSessionRequest {
                 session_id: self.session_id.clone(),
-                settings: Some(mode_patch(self.mode_before)),
+                settings: Some(mode_patch(PermissionMode::Manual)),
                 ..UpdateSessionRequest::default()
             };
             engine.call(|link| async { sessions(link).update_session(request.clone()).await }).await?;
