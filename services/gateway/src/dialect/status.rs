@@ -29,7 +29,7 @@ impl From<proto::Usage> for TokenUsage {
     }
 }
 
-#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct StepTiming {
     llm_first_token_latency_ms: u64,

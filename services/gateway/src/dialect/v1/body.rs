@@ -68,7 +68,7 @@ typed_objects! {
             #[serde(skip_serializing_if = "Option::is_none")]
             finish_reason: Option<&'static str>,
             #[serde(flatten)]
-            timing: Option<StepTiming>,
+            timing: StepTiming,
         },
         "turn.step.retrying" => StepRetrying {
             #[serde(flatten)]

@@ -73,13 +73,30 @@ pub(crate) struct Cursor {
 }
 
 #[derive(Serialize, ToSchema)]
-#[serde(tag = "type", rename = "ack")]
 #[schema(as = v1::Ack)]
 pub(crate) struct Ack<'a> {
-    pub id: &'a str,
-    pub code: u32,
-    pub msg: &'a str,
-    pub payload: AckPayload<'a>,
+    /// Always `ack`.
+    #[serde(rename = "type")]
+    name: &'static str,
+    id: &'a str,
+    code: u32,
+    msg: &'a str,
+    payload: AckPayload<'a>,
+}
+
+impl<'a> Ack<'a> {
+    pub(crate) fn success(id: &'a str, payload: AckPayload<'a>) -> Self {
+        Self { name: "ack", id, code: 0, msg: "success", payload }
+    }
+
+    pub(crate) fn refusal(id: &'a str, code: u32, msg: &'a str) -> Self {
+        Self::success(id, AckPayload::Refused(NoPayload {})).failed(code, msg)
+    }
+
+    /// Keeps the payload, which says what did work.
+    pub(crate) fn failed(self, code: u32, msg: &'a str) -> Self {
+        Self { code, msg, ..self }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -97,8 +114,13 @@ pub(crate) enum AckPayload<'a> {
         aborted: bool,
         at_seq: u64,
     },
-    Refused {},
+    Refused(NoPayload),
 }
+
+#[derive(Serialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = v1::NoPayload)]
+pub(crate) struct NoPayload {}
 
 #[derive(Debug, Default, Serialize, ToSchema)]
 #[schema(as = v1::Subscriptions)]

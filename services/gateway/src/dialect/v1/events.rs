@@ -166,7 +166,7 @@ fn step_ended(ended: &proto::StepEnded) -> Body<'_> {
             place,
             usage: reply.and_then(|reply| reply.usage).unwrap_or_default().into(),
             finish_reason: reply.and_then(finish_reason),
-            timing: reply.map(Into::into),
+            timing: reply.map(Into::into).unwrap_or_default(),
         },
     }
 }

@@ -25,16 +25,12 @@ pub(crate) struct Turn<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     user_message_id: Option<&'a str>,
     started_at: Time,
-    #[serde(flatten)]
-    end: Option<TurnEnd>,
-}
-
-#[derive(Serialize, ToSchema)]
-#[schema(as = v3::TurnEnd)]
-struct TurnEnd {
-    ended_at: Time,
-    duration_ms: u64,
-    usage: TurnUsage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ended_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duration_ms: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    usage: Option<TurnUsage>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -153,24 +149,21 @@ impl<'a> Author<'a> {
     }
 
     fn turn_ending(self, turn: &'a proto::Turn, ended_at_ms: Option<i64>) -> Message<'a> {
-        let usage = turn.usage.unwrap_or_default();
-        let end = ended_at_ms.map(|at| TurnEnd {
-            ended_at: Time(at),
-            duration_ms: turn.duration_ms().unwrap_or(0),
-            usage: TurnUsage {
-                input_tokens: usage.total_input(),
-                output_tokens: usage.output,
-                cached_tokens: usage.cache_read,
-            },
+        let usage = ended_at_ms.and(turn.usage).map(|usage| TurnUsage {
+            input_tokens: usage.total_input(),
+            output_tokens: usage.output,
+            cached_tokens: usage.cache_read,
         });
         let body = Turn {
             turn_id: Id::Turn(turn.number),
             ordinal: turn.number,
-            status: if end.is_some() { "completed" } else { "running" },
+            status: if ended_at_ms.is_some() { "completed" } else { "running" },
             origin: turn.origin().into(),
             user_message_id: non_empty(&turn.prompt_id),
             started_at: Time(turn.started_at_ms),
-            end,
+            ended_at: ended_at_ms.map(Time),
+            duration_ms: ended_at_ms.and(turn.duration_ms()),
+            usage,
         };
         self.says(ended_at_ms.unwrap_or(turn.started_at_ms), Body::Turn(body))
     }

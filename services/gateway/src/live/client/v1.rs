@@ -52,7 +52,7 @@ impl Client<'_> {
             (Err(error), None) => self.complain(None, &error),
             (Err(error), Some(id)) => {
                 let code = if name.ends_with("_v2") { BAD_TRANSCRIPT_REQUEST } else { error.code() };
-                self.send(&Ack { id, code, msg: &error.message, payload: AckPayload::Refused {} });
+                self.send(&Ack::refusal(id, code, &error.message));
             }
         }
     }
@@ -66,7 +66,7 @@ impl Client<'_> {
     }
 
     fn acknowledge(self, id: &str, payload: AckPayload<'_>) {
-        self.send(&Ack { id, code: 0, msg: "success", payload });
+        self.send(&Ack::success(id, payload));
     }
 
     /// Has sent the ack, unless it fails.
@@ -105,12 +105,7 @@ impl Client<'_> {
             if error.kind != Code::Unauthenticated {
                 return Err(error);
             }
-            self.send(&Ack {
-                id,
-                code: TOKEN_REFUSED,
-                msg: "the token is not valid",
-                payload: AckPayload::Refused {},
-            });
+            self.send(&Ack::refusal(id, TOKEN_REFUSED, "the token is not valid"));
             self.connection.outbox.close(Ending::Refused);
             return Ok(());
         }

@@ -122,8 +122,11 @@ impl Receipt {
             return;
         }
         let Tally { sessions, failure, .. } = &*tally;
-        let (code, msg) = failure.as_ref().map_or((0, "success"), |error| (error.code(), &error.message));
         let payload = if self.is_hello { sessions.as_hello() } else { AckPayload::Subscriptions(sessions) };
-        self.outbox.push(encode(&Ack { id: &self.request_id, code, msg, payload }));
+        let ack = Ack::success(&self.request_id, payload);
+        self.outbox.push(encode(&match failure {
+            Some(error) => ack.failed(error.code(), &error.message),
+            None => ack,
+        }));
     }
 }

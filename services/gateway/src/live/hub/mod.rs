@@ -8,6 +8,8 @@ mod audience;
 mod join;
 mod position;
 mod render;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::HashMap,
