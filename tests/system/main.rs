@@ -1,0 +1,17 @@
+//! Tests of the `myelin` binary as its users run it. Only the model is scripted; `harness` has the tools.
+//!
+//! | Variable | Effect |
+//! | --- | --- |
+//! | `MYELIN_TEST_SEED` | Repeats the random choices of a run that failed |
+//! | `MYELIN_CRASH_ROUNDS` | How many rounds the crash test plays |
+//! | `MYELIN_TEST_BINARY` | Tests this binary in place of the one that Cargo built |
+
+// Processes are found through `/proc`, and commands need the sandbox.
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used, unreachable_pub, reason = "all of this crate is test code")]
+
+mod harness;
+
+mod crashes;
+mod histories;
+mod workload;
