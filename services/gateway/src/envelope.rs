@@ -43,6 +43,12 @@ pub(crate) struct Violation<'a> {
     message: &'a str,
 }
 
+/// The `data` of a refused second answer. Other failures have none.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct Unresolved {
+    resolved: bool,
+}
+
 fn wrap(code: Code, msg: &str, data: impl Serialize, violation: Option<Violation>) -> Response {
     let mut digits = [0; ulid::ULID_LEN];
     let request_id = REQUEST_ID.try_get().unwrap_or_else(|_| Ulid::generate()).array_to_str(&mut digits);
@@ -84,11 +90,6 @@ impl<T> IntoResponse for Reply<T> {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        #[derive(Serialize)]
-        struct Unresolved {
-            resolved: bool,
-        }
-
         if matches!(self.kind, Code::Internal | Code::StorageFailed) {
             tracing::warn!(code = self.code(), error = %self, "a request failed");
         }

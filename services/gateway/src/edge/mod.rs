@@ -6,6 +6,7 @@ mod tls;
 
 use axum::{
     Router,
+    body::HttpBody,
     extract::Request,
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header::*},
     response::{IntoResponse, Response},
@@ -49,9 +50,14 @@ impl Edge {
             request_id = %id,
         );
         telemetry::adopt_parent(&span, request.headers());
+        let has_body = !request.body().is_end_stream();
         let answer = async { self.screen(request).await.into_response() };
         let mut response = REQUEST_ID.scope(id, answer.instrument(span.clone())).await;
         span.record("http.response.status_code", response.status().as_u16());
+        // These refusals leave the body unread, which ends the connection. The client must not reuse it.
+        if has_body && response.status().is_client_error() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         for (name, value) in SECURITY_HEADERS {
             response.headers_mut().entry(name).or_insert(value);
         }

@@ -5,10 +5,11 @@
 
 use axum::{
     extract::Request,
-    http::{Method, StatusCode, Uri},
+    http::{Method, StatusCode},
     response::{IntoResponse, Response},
 };
 
+use super::extract::receive;
 use crate::error::Error;
 
 const MARK: &str = "/:";
@@ -36,10 +37,17 @@ fn separated(path: &str) -> Option<String> {
     (!action.contains('/')).then(|| [resource, MARK, action].concat())
 }
 
-pub(super) async fn not_found(method: Method, uri: Uri) -> Response {
-    match uri.path().rsplit_once(MARK) {
-        Some((resource, action)) if method == Method::POST && resource.starts_with("/api/v1/sessions/") => {
-            Error::unsupported("action", &format!("the action `{action}`")).into_response()
+pub(super) async fn not_found(request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    match head.uri.path().rsplit_once(MARK) {
+        Some((resource, action))
+            if head.method == Method::POST && resource.starts_with("/api/v1/sessions/") =>
+        {
+            // The body is read so that the connection stays usable.
+            let refusal = receive(body).await.err();
+            refusal
+                .unwrap_or_else(|| Error::unsupported("action", &format!("the action `{action}`")))
+                .into_response()
         }
         _ => StatusCode::NOT_FOUND.into_response(),
     }

@@ -62,7 +62,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     }
 }
 
-async fn receive(body: axum::body::Body) -> Result<bytes::Bytes, Error> {
+pub(super) async fn receive(body: axum::body::Body) -> Result<bytes::Bytes, Error> {
     let too_large = || Error::new(Code::BodyTooLarge, format!("the body is larger than {MAX_BODY_MIB} MiB"));
     if body.size_hint().lower() > MAX_BODY as u64 {
         return Err(too_large());

@@ -6,18 +6,19 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tokio::task::spawn_blocking;
 use utoipa::{
-    ToSchema,
+    PartialSchema, ToSchema,
     openapi::{RefOr, Schema},
 };
 
 use super::route::Route;
 use crate::{
     access::Need,
-    envelope::{self, Violation},
+    envelope::{self, Unresolved, Violation},
     error::{Code, Error},
 };
 
 const JSON: &str = "application/json";
+const FAILURE: &str = "FailureEnvelope";
 
 /// The schemas of one handler's inputs and reply.
 #[derive(Default)]
@@ -44,8 +45,12 @@ impl Signature {
     pub(super) fn reference_to<T: ToSchema>(&mut self) -> Value {
         T::schemas(&mut self.named);
         self.named.push((T::name().into_owned(), T::schema()));
-        json!({ "$ref": format!("#/components/schemas/{}", T::name()) })
+        reference(&T::name())
     }
+}
+
+fn reference(name: &str) -> Value {
+    json!({ "$ref": format!("#/components/schemas/{name}") })
 }
 
 /// Answers with a document that is made for the occasion, since few ever ask for one.
@@ -57,10 +62,11 @@ pub(super) async fn serve<T: Serialize + 'static>(make: fn() -> T) -> Result<Res
 pub(super) fn document(routes: &[Route]) -> Value {
     let (mut paths, mut schemas) = (json!({}), Map::new());
     for route in routes {
-        let mut signature = Signature::of(route);
-        paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut signature);
+        let signature = Signature::of(route);
+        paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &signature);
         schemas.extend(signature.named.into_iter().map(|(name, schema)| (name, json!(schema))));
     }
+    schemas.insert(FAILURE.to_owned(), failure());
     schemas.sort_keys();
     json!({
         "openapi": "3.1.0",
@@ -74,19 +80,28 @@ pub(super) fn document(routes: &[Route]) -> Value {
     })
 }
 
-fn operation(route: &Route, signature: &mut Signature) -> Value {
-    let violation = signature.reference_to::<Violation>();
-    let envelope = json!({
+fn envelope_of(data: &Value) -> Value {
+    json!({
         "type": "object",
         "required": ["code", "msg", "data", "request_id"],
         "properties": {
-            "code": { "type": "integer", "description": "0 on success." },
+            "code": { "type": "integer" },
             "msg": { "type": "string" },
-            "data": { "anyOf": [signature.data, { "type": ["object", "null"], "title": "On failure" }] },
-            "details": { "type": "array", "items": violation },
+            "data": data,
             "request_id": { "type": "string" },
         },
-    });
+    })
+}
+
+fn failure() -> Value {
+    let mut schema = envelope_of(&json!({ "oneOf": [{ "type": "null" }, Unresolved::schema()] }));
+    schema["properties"]["code"]["minimum"] = json!(Code::Invalid as u32);
+    schema["properties"]["details"] = json!({ "type": "array", "items": Violation::schema() });
+    schema
+}
+
+fn operation(route: &Route, signature: &Signature) -> Value {
+    let envelope = json!({ "anyOf": [envelope_of(&signature.data), reference(FAILURE)] });
     let mut operation = json!({
         "summary": route.summary,
         "x-role": route.need,
