@@ -12,7 +12,9 @@ use std::{fmt, thread};
 
 use myelin_service::shutdown::Signals;
 use myelin_service::telemetry;
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{self, SignalKind};
 use tokio_util::sync::CancellationToken;
 
 /// The exit status that goes with a [`Fatal`] error: `EX_CONFIG` of `sysexits.h`.
@@ -75,6 +77,8 @@ where
     let outcome = runtime.block_on(async {
         let _telemetry = telemetry::init(name);
         let mut signals = Signals::listen()?;
+        // With a handler, a write past the limit on file sizes fails like one to a full disk.
+        let _file_too_large = unix::signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
         let shutdown = CancellationToken::new();
         // On a worker, the role hands work to the tasks that it spawns without waking another thread.
         let mut role = tokio::spawn(role(shutdown.clone()));
