@@ -8,7 +8,7 @@ use myelin_proto::{
 use crate::activity;
 
 /// One event on its way into one agent's timeline. A method that gives `None` found that the event
-/// does not fit, and changed nothing.
+/// does not fit, and reported no change.
 pub(crate) struct AgentFold<'a> {
     pub(crate) timeline: &'a mut AgentTimeline,
     pub(crate) event: &'a Event,

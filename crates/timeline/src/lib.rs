@@ -78,7 +78,7 @@ impl Timeline {
     }
 
     /// Folds in an event that was numbered before. One that does not fit, because those before it were
-    /// lost, changes nothing but the numbers.
+    /// lost, adds nothing.
     pub fn replay(&mut self, event: &Event) {
         self.fold(event);
         if let Some(timeline) = self.agent_mut(&event.agent_id) {

@@ -12,7 +12,19 @@ impl AgentFold<'_> {
         self.timeline.turns.last_mut()?.steps.last_mut().filter(|step| step.end.is_none())
     }
 
+    /// Any turn before this one is over, even if the log has lost its end. Its prompt must not run again.
+    fn close_earlier_turns(&mut self, turn: u32, prompt_id: &str) {
+        let timeline = &mut *self.timeline;
+        let earlier = timeline.prompts.iter().position(|prompt| prompt.id == prompt_id).unwrap_or(0);
+        timeline.prompts.drain(..earlier);
+        timeline.prompts.retain(|prompt| prompt.turn.is_none_or(|its| its >= turn));
+        timeline.interactions.retain(|open| open.turn >= turn);
+        timeline.turns.retain(|running| running.number >= turn);
+        timeline.turn_count = turn + 1;
+    }
+
     pub(crate) fn start_turn(&mut self, started: &TurnStarted) {
+        self.close_earlier_turns(started.turn, &started.prompt_id);
         let turn = Turn {
             number: started.turn,
             state: TurnState::Running.into(),
@@ -24,7 +36,6 @@ impl AgentFold<'_> {
         };
         self.changed(change::Kind::Turn(turn.clone()));
         self.timeline.turns = vec![turn];
-        self.timeline.turn_count = started.turn + 1;
         self.timeline.crashes = 0;
         self.agent().turn_usage = Some(Usage::default());
         if let Some(prompt) = self.timeline.prompts.iter_mut().find(|prompt| prompt.id == started.prompt_id) {
@@ -43,7 +54,11 @@ impl AgentFold<'_> {
     }
 
     pub(crate) fn end_turn(&mut self, ended: &TurnEnded) -> Option<()> {
-        let mut turn = self.timeline.turns.pop()?;
+        self.close_earlier_turns(ended.turn, &ended.prompt_id);
+        let Some(mut turn) = self.timeline.turns.pop() else {
+            self.timeline.prompts.retain(|prompt| prompt.id != ended.prompt_id);
+            return None;
+        };
         turn.set_state(ended.state());
         turn.ended_at_ms = Some(self.event.at_ms);
         turn.usage = self.agent().turn_usage;
