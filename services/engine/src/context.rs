@@ -21,13 +21,37 @@ pub(crate) fn system_prompt(profile: Profile, cwd: &str) -> String {
     format!("{role}\n{habits}\nThe system is {system}. The project, and your working directory, is {cwd}")
 }
 
-pub(crate) fn append_turn(messages: &mut Vec<Arc<Message>>, turn: &Turn) {
-    messages.push(Arc::new(Message::User { text: ContentPart::join_text(&turn.input) }));
-    for step in &turn.steps {
-        append_step(messages, step);
+/// An agent's conversation so far.
+#[derive(Clone, Default)]
+pub(crate) struct Context {
+    pub(crate) messages: Vec<Arc<Message>>,
+    /// The ids of calls in replies that were cut short, which clients have seen and the model is not told of.
+    discarded_calls: Vec<String>,
+    /// The number of the last turn added.
+    last_turn: Option<u32>,
+}
+
+impl Context {
+    pub(crate) fn append_turn(&mut self, turn: &Turn) {
+        // A turn whose end the log has lost is ended again, and so stored twice.
+        if self.last_turn.replace(turn.number) == Some(turn.number) {
+            return;
+        }
+        self.messages.push(Arc::new(Message::User { text: ContentPart::join_text(&turn.input) }));
+        for step in &turn.steps {
+            append_step(&mut self.messages, step);
+            let discarded = step.tool_calls().filter(|call| call.state() == ToolCallState::Discarded);
+            self.discarded_calls.extend(discarded.map(|call| call.id.clone()));
+        }
+        if turn.state() == TurnState::Cancelled {
+            self.messages.push(Arc::new(Message::User { text: INTERRUPTED.into() }));
+        }
     }
-    if turn.state() == TurnState::Cancelled {
-        messages.push(Arc::new(Message::User { text: INTERRUPTED.into() }));
+
+    pub(crate) fn has_call(&self, id: &str) -> bool {
+        let answers_it =
+            |message: &Arc<Message>| matches!(&**message, Message::Tool { call_id, .. } if call_id == id);
+        self.messages.iter().any(answers_it) || self.discarded_calls.iter().any(|known| known == id)
     }
 }
 

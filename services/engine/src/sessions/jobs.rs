@@ -3,7 +3,6 @@
 use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::FutureExt;
-use myelin_llm::Message;
 use myelin_proto::{AgentTimeline, ApiError, Failure, FailureKind, Item, MAIN_AGENT, item};
 use myelin_store::{Direction, ItemSelection};
 use myelin_tools::Outcome;
@@ -14,7 +13,7 @@ use tracing::{Instrument, Span, info_span};
 use super::restore;
 use crate::{
     agent::{Action, Core, JobId, ModelFailure, Report},
-    context,
+    context::Context,
     engine::Engine,
     work::{self, Reporter, Site},
 };
@@ -30,7 +29,7 @@ pub(super) struct Jobs {
     /// Dropping one cancels its job.
     running: HashMap<JobId, DropGuard>,
     /// Each agent's finished turns as messages, loaded at its first model call.
-    contexts: HashMap<String, Vec<Arc<Message>>>,
+    contexts: HashMap<String, Context>,
     /// By prompt id.
     turn_spans: HashMap<String, Span>,
 }
@@ -60,10 +59,10 @@ impl Jobs {
             }
         }
         for item in settled {
-            if let (Some(item::Kind::FinishedTurn(turn)), Some(messages)) =
+            if let (Some(item::Kind::FinishedTurn(turn)), Some(context)) =
                 (&item.kind, self.contexts.get_mut(&item.agent_id))
             {
-                context::append_turn(messages, turn);
+                context.append_turn(turn);
             }
         }
         let (tools, others) =
@@ -85,15 +84,15 @@ impl Jobs {
             direction: Direction::OldestFirst,
             max_bytes: usize::MAX,
         };
-        let mut messages = Vec::new();
+        let mut context = Context::default();
         for item in
             restore::items(&self.engine.store, &core.timeline().session().id, agent_id, read).await?.items
         {
             if let Some(item::Kind::FinishedTurn(turn)) = &item.kind {
-                context::append_turn(&mut messages, turn);
+                context.append_turn(turn);
             }
         }
-        self.contexts.insert(agent_id.to_owned(), messages);
+        self.contexts.insert(agent_id.to_owned(), context);
         Ok(())
     }
 
@@ -106,9 +105,9 @@ impl Jobs {
             Action::CallModel { job, agent_id } => {
                 let timeline = core.timeline().agent(&agent_id);
                 let agent = timeline.and_then(|timeline| timeline.agent.clone()).unwrap_or_default();
-                let mut messages = self.contexts.get(&agent_id).cloned().unwrap_or_default();
+                let mut context = self.contexts.get(&agent_id).cloned().unwrap_or_default();
                 if let Some(turn) = timeline.and_then(AgentTimeline::running_turn) {
-                    context::append_turn(&mut messages, turn);
+                    context.append_turn(turn);
                 }
                 let (site, span) = (
                     self.site(core, &agent_id),
@@ -119,7 +118,7 @@ impl Jobs {
                     retry_after: None,
                 };
                 self.spawn(job, span, Report::ModelFailed(failure), |cancel, reporter| async move {
-                    cancel.run_until_cancelled(work::model::call(site, agent, messages, &reporter)).await
+                    cancel.run_until_cancelled(work::model::call(site, agent, context, &reporter)).await
                 });
             }
             Action::RunTool { job, agent_id, call, approved } => {

@@ -1,8 +1,8 @@
 //! One call of the model: relaying its stream, and planning the tool calls that it makes.
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
-use myelin_llm::{Completion, ErrorKind, Message, Piece, Progress, Request, ToolSpec};
+use myelin_llm::{Completion, ErrorKind, Piece, Progress, Request, ToolSpec};
 use myelin_proto::{Agent, Failure, FailureKind, Finish, Reply, TextKind, Usage};
 use myelin_tools::Spec;
 use ulid::Ulid;
@@ -10,7 +10,8 @@ use ulid::Ulid;
 use super::{Reporter, Site};
 use crate::{
     agent::{ModelFailure, ModelReply, PlannedCall, Report},
-    blocking, context,
+    blocking,
+    context::{self, Context},
     toolbox::{self, Profile},
 };
 
@@ -21,13 +22,8 @@ struct Call {
     signature: Option<String>,
 }
 
-pub(crate) async fn call(
-    site: Site,
-    agent: Agent,
-    messages: Vec<Arc<Message>>,
-    reporter: &Reporter,
-) -> Report {
-    match ask(site, agent, messages, reporter).await {
+pub(crate) async fn call(site: Site, agent: Agent, context: Context, reporter: &Reporter) -> Report {
+    match ask(site, agent, context, reporter).await {
         Ok(reply) => Report::Replied(Box::new(reply)),
         Err(failure) => Report::ModelFailed(failure),
     }
@@ -36,7 +32,7 @@ pub(crate) async fn call(
 async fn ask(
     site: Site,
     agent: Agent,
-    messages: Vec<Arc<Message>>,
+    context: Context,
     reporter: &Reporter,
 ) -> Result<ModelReply, ModelFailure> {
     let settings = agent.settings.clone().unwrap_or_default();
@@ -53,8 +49,12 @@ async fn ask(
         .map(|spec| ToolSpec { name: spec.name, description: spec.description, parameters: &spec.parameters })
         .collect();
     let system = context::system_prompt(Profile::of(&agent), &site.cwd);
-    let request =
-        Request { system: &system, messages: &messages, tools: &tools, thinking: Some(&settings.thinking) };
+    let request = Request {
+        system: &system,
+        messages: &context.messages,
+        tools: &tools,
+        thinking: Some(&settings.thinking),
+    };
 
     let asked = Instant::now();
     let mut stream = site.engine.models.stream(&model.endpoint, request).await?;
@@ -65,7 +65,7 @@ async fn ask(
             Progress::Pieces(pieces) => {
                 first_piece.get_or_insert_with(Instant::now);
                 for piece in pieces {
-                    if let Some(report) = take_piece(piece, &mut calls, &messages) {
+                    if let Some(report) = take_piece(piece, &mut calls, &context) {
                         reporter.send(report).await;
                     }
                 }
@@ -81,13 +81,13 @@ async fn ask(
     Ok(ModelReply { reply, calls: plan(site, calls, offered).await })
 }
 
-fn take_piece(piece: Piece, calls: &mut Vec<Call>, history: &[Arc<Message>]) -> Option<Report> {
+fn take_piece(piece: Piece, calls: &mut Vec<Call>, context: &Context) -> Option<Report> {
     let input = |call: &Call, text| Report::ToolInput { id: call.id.clone(), name: call.name.clone(), text };
     match piece {
         Piece::Thinking(text) => Some(Report::Text { kind: TextKind::Thinking, text }),
         Piece::Text(text) => Some(Report::Text { kind: TextKind::Answer, text }),
         Piece::CallStart { id, name } => {
-            let id = id.filter(|id| is_fresh(id, calls, history));
+            let id = id.filter(|id| is_fresh(id, calls, context));
             let id = id.unwrap_or_else(|| format!("call_{}", Ulid::generate()));
             // Clients and providers both refuse a call without a name.
             let name = if name.is_empty() { "unnamed".into() } else { name };
@@ -107,10 +107,8 @@ fn take_piece(piece: Piece, calls: &mut Vec<Call>, history: &[Arc<Message>]) -> 
 }
 
 /// Some providers number calls from 0 in every reply, but clients tell calls apart by id.
-fn is_fresh(id: &str, calls: &[Call], history: &[Arc<Message>]) -> bool {
-    let answers_it =
-        |message: &Arc<Message>| matches!(&**message, Message::Tool { call_id, .. } if call_id == id);
-    !id.is_empty() && calls.iter().all(|call| call.id != id) && !history.iter().any(answers_it)
+fn is_fresh(id: &str, calls: &[Call], context: &Context) -> bool {
+    !id.is_empty() && calls.iter().all(|call| call.id != id) && !context.has_call(id)
 }
 
 async fn plan(site: Site, calls: Vec<Call>, offered: Vec<&'static Spec>) -> Vec<PlannedCall> {
