@@ -12,6 +12,18 @@
 
 mod harness;
 
+mod access;
+mod config;
+mod context;
 mod crashes;
 mod histories;
+mod limits;
+mod recovery;
+mod roles;
+mod run;
+mod storage;
+mod streams;
+mod supervision;
+mod tools;
+mod traces;
 mod workload;

@@ -8,6 +8,9 @@ use tonic::{
     service::{Interceptor, interceptor::InterceptedService},
     transport::{Channel, Endpoint},
 };
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
 
 use super::{Site, within};
 
@@ -39,6 +42,12 @@ impl Grpc {
 
     pub fn server(&self) -> ServerServiceClient<Transport> {
         ServerServiceClient::new(self.0.clone())
+    }
+
+    /// False once the engine has begun to drain.
+    pub async fn is_serving(&self) -> bool {
+        let health = HealthClient::new(self.0.clone()).check(HealthCheckRequest::default()).await;
+        health.unwrap().into_inner().status() == ServingStatus::Serving
     }
 
     /// Sends an empty message to any kind of method, named `package.Service/Method`, and awaits one answer.
