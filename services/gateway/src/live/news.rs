@@ -72,10 +72,9 @@ fn announce(shared: &Shared, notice: &WatchServerResponse) {
     };
     let hub = logged.and_then(|(session, event)| Some((shared.hubs.find(&session.id)?, event.seq)));
     let mut audience = hub.as_ref().map(|(hub, seq)| (hub.audience(), *seq));
-    if let Some((audience, seq)) = &mut audience {
-        audience.expect(*seq, || v1_frame.clone());
-    }
-    let through_hub = |id| audience.as_ref().is_some_and(|(audience, seq)| audience.delivers(id, *seq));
+    let claimed =
+        audience.as_mut().and_then(|(audience, seq)| Some(audience.claim(*seq, v1_frame.as_ref()?)));
+    let through_hub = |id| claimed.as_ref().is_some_and(|claimed| claimed(id));
 
     for connection in shared.connections.lock().values() {
         let frame = match connection.protocol {

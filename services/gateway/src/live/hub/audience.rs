@@ -1,7 +1,7 @@
 //! A hub's members and those about to join, kept in step with the engine's stream. All of it is synchronous.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
     mem,
     sync::Arc,
 };
@@ -15,6 +15,7 @@ use super::{
     join::{EventWish, Join, Wish},
     position::Position,
     render::{self, SnapshotFrames, UpdateFrames},
+    unreachable_engine,
 };
 use crate::{
     dialect::{v1::control::ResyncReason, v3::control::Control},
@@ -58,6 +59,7 @@ pub(in crate::live) struct Audience {
     asked: Option<Asked>,
     waiting: Vec<Join>,
     /// Global events that other connections have had and that this hub has yet to reach, with their numbers.
+    /// A member that leaves first is given them.
     expected: VecDeque<(u64, Bytes)>,
 }
 
@@ -83,25 +85,39 @@ impl Audience {
         Some(render::resync(&self.session_id, self.position.as_ref()?, reason))
     }
 
-    /// Whether the connection gets the event with this number from the hub.
-    pub(in crate::live) fn delivers(&self, id: Ulid, seq: u64) -> bool {
-        self.members.get(&id).is_some_and(|member| seq > member.began)
-    }
-
-    /// Keeps a global event for any member that leaves before the hub gets to it.
-    pub(in crate::live) fn expect(&mut self, seq: u64, frame: impl FnOnce() -> Option<Bytes>) {
-        let Some(position) = &self.position else { return };
-        self.expected.retain(|(earlier, _)| *earlier > position.seq);
-        if seq > position.seq && !self.members.is_empty() {
+    /// Takes over the delivery of one of the session's global events for those who get it in order from
+    /// here. The test that it returns says who they are.
+    pub(in crate::live) fn claim(&mut self, seq: u64, frame: &Bytes) -> impl Fn(Ulid) -> bool + use<'_> {
+        let reached = self.position.as_ref().map_or(0, |position| position.seq);
+        self.expected.retain(|(earlier, _)| *earlier > reached);
+        if seq > reached {
             if self.expected.len() == MAX_EXPECTED {
                 self.expected.pop_front();
             }
-            self.expected.extend(frame().map(|frame| (seq, frame)));
+            self.expected.push_back((seq, frame.clone()));
         }
+        let asked = match &mut self.asked {
+            Some(Asked::Joins(joins)) => joins.as_mut_slice(),
+            Some(Asked::CatchUp) | None => &mut [],
+        };
+        let (members, mut joining) = (&self.members, HashSet::new());
+        for join in asked.iter_mut().chain(&mut self.waiting) {
+            if matches!(join.wish, Wish::V1 { .. }) && !members.contains_key(&join.id) {
+                join.held.push((seq, frame.clone()));
+                joining.insert(join.id);
+            }
+        }
+        move |id| members.get(&id).map_or_else(|| joining.contains(&id), |member| seq > member.began)
+    }
+
+    /// Whether no connection can have had an event that the hub has yet to reach.
+    fn is_current(&self) -> bool {
+        let last_news = self.expected.back().map_or(0, |(seq, _)| *seq);
+        self.following && self.position.as_ref().is_some_and(|position| position.seq >= last_news)
     }
 
     pub(super) fn join(&mut self, join: Join) {
-        let may_skip_engine = self.following || self.members.contains_key(&join.id);
+        let may_skip_engine = self.is_current() || self.members.contains_key(&join.id);
         match &self.position {
             Some(position) if may_skip_engine && join.wish.is_met_at(position) => {
                 admit(&mut self.members, &self.session_id, position, join, None);
@@ -113,16 +129,19 @@ impl Audience {
         }
     }
 
-    /// Forgets a join that has not been granted.
-    pub(super) fn withdraw(&mut self, id: Ulid) {
-        self.waiting.retain(|join| join.id != id);
-        if let Some(Asked::Joins(joins)) = &mut self.asked {
-            joins.retain(|join| join.id != id);
+    /// Refuses the connection's join, unless it has been granted.
+    pub(super) fn give_up(&mut self, id: Ulid) {
+        let mut joins: Vec<_> = self.waiting.extract_if(.., |join| join.id == id).collect();
+        if let Some(Asked::Joins(asked)) = &mut self.asked {
+            joins.extend(asked.extract_if(.., |join| join.id == id));
+        }
+        for join in joins {
+            join.refuse(unreachable_engine());
         }
     }
 
     pub(super) fn leave(&mut self, id: Ulid) {
-        self.withdraw(id);
+        self.give_up(id);
         if let (Some(Member { outbox, view: View::V1(_), .. }), Some(position)) =
             (self.members.remove(&id), &self.position)
         {
@@ -157,7 +176,7 @@ impl Audience {
             _ => tracing::warn!(session, %error, "cannot watch a session"),
         }
         for join in self.waiting.drain(..) {
-            join.done.send(Err(error.clone().into())).ok();
+            join.refuse(error.clone().into());
         }
     }
 
@@ -203,7 +222,11 @@ impl Audience {
                 }
             }
             (Some(Asked::CatchUp), Some(lost_at)) => {
-                let continued = position.has_passed(&lost_at.cursor()) && lost_at.is_continued_by(state);
+                let same_log = position.has_passed(&lost_at.cursor());
+                if !same_log {
+                    self.expected.clear();
+                }
+                let continued = same_log && lost_at.is_continued_by(state);
                 for member in self.members.values_mut() {
                     member.catch_up(&frames, lost_at, &position, continued);
                 }
@@ -241,7 +264,7 @@ fn admit(
     join: Join,
     frames: Option<&SnapshotFrames>,
 ) {
-    let Join { id, outbox, wish, done } = join;
+    let Join { id, outbox, wish, done, held } = join;
     let mut out = Vec::new();
     let mut began = members.get(&id).map_or(position.seq, |member| member.began);
     let view = match wish {
@@ -250,7 +273,8 @@ fn admit(
             if let Some(cursor) = wish.cursor.filter(|_| in_step) {
                 began = began.min(cursor.seq);
             }
-            outbox.extend(out);
+            let not_replayed = held.into_iter().filter(|(seq, _)| *seq <= began).map(|(_, frame)| frame);
+            outbox.extend(not_replayed.chain(out));
             receipt.accept(session_id, position.cursor(), !in_step);
             View::V1(wish.view)
         }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use bytes::Bytes;
 use myelin_proto::WatchSessionRequest;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -23,6 +24,25 @@ pub(super) struct Join {
     pub outbox: Arc<Outbox>,
     pub wish: Wish,
     pub done: oneshot::Sender<Result<(), Error>>,
+    /// The session's global events that came while it waited, with their numbers. Sent at once, one could
+    /// run ahead of the replay, and a client that took it for its cursor would skip those before it.
+    pub held: Vec<(u64, Bytes)>,
+}
+
+impl Join {
+    pub(super) fn new(
+        id: Ulid,
+        outbox: Arc<Outbox>,
+        wish: Wish,
+    ) -> (Self, oneshot::Receiver<Result<(), Error>>) {
+        let (done, outcome) = oneshot::channel();
+        (Self { id, outbox, wish, done, held: Vec::new() }, outcome)
+    }
+
+    pub(super) fn refuse(self, error: Error) {
+        self.outbox.extend(self.held.into_iter().map(|(_, frame)| frame));
+        self.done.send(Err(error)).ok();
+    }
 }
 
 pub(in crate::live) enum Wish {

@@ -19,7 +19,7 @@ use std::{
 
 use myelin_proto::{ApiError, ErrorReason, watch_session_response::Kind};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
 use ulid::Ulid;
@@ -115,15 +115,17 @@ impl Seat {
     /// Subscribes, or changes the view. On success the replay and the ack are in the outbox. On failure
     /// the view is as it was.
     pub(super) async fn join(&self, wish: Wish) -> Result<(), Error> {
-        let (done, mut outcome) = oneshot::channel();
-        self.hub.audience().join(Join { id: self.id, outbox: self.outbox.clone(), wish, done });
+        let (join, mut outcome) = Join::new(self.id, self.outbox.clone(), wish);
+        self.hub.audience().join(join);
         self.hub.stage.joined.notify_one();
-        let outcome =
-            tokio::time::timeout(JOIN_PATIENCE, &mut outcome).await.map(Result::ok).unwrap_or_else(|_| {
-                self.hub.audience().withdraw(self.id);
-                outcome.try_recv().ok()
-            });
-        outcome.unwrap_or_else(|| Err(Error::new(Code::Internal, "the engine cannot be reached; try again")))
+        let outcome = match tokio::time::timeout(JOIN_PATIENCE, &mut outcome).await {
+            Ok(outcome) => outcome,
+            Err(_) => {
+                self.hub.audience().give_up(self.id);
+                outcome.await
+            }
+        };
+        outcome.unwrap_or_else(|_| Err(unreachable_engine()))
     }
 
     pub(super) fn has_joined(&self) -> bool {
@@ -150,6 +152,10 @@ impl Drop for Seat {
     fn drop(&mut self) {
         self.hub.audience().leave(self.id);
     }
+}
+
+fn unreachable_engine() -> Error {
+    Error::new(Code::Internal, "the engine cannot be reached; try again")
 }
 
 async fn follow(stage: Arc<Stage>, upstream: Upstream) {

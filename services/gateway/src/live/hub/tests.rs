@@ -7,7 +7,7 @@ use myelin_proto::{
     Activity, ApiError, ErrorReason, Event, Session, SessionState, Snapshot, Update, WatchSessionRequest,
     event::Kind, snapshot,
 };
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use ulid::Ulid;
 
 use super::{Audience, EventWish, Join, Receipt, Wish};
@@ -60,12 +60,17 @@ impl Rig {
         self.audience.answer(&snapshot(&self.requests.try_recv().unwrap(), last_seq));
     }
 
+    /// Announces a global event. Whether the hub takes on its delivery to the subscriber.
+    fn claims(&mut self, seq: u64, subscriber: &Subscriber) -> bool {
+        self.audience.claim(seq, &format!(r#"{{"seq":{seq}}}"#).into())(subscriber.id)
+    }
+
     fn subscribe(&mut self, cursor: Option<u64>) -> Subscriber {
         let (id, outbox) = (Ulid::generate(), Arc::<Outbox>::default());
         let wish =
             EventWish { cursor: cursor.map(|seq| Cursor { seq, epoch: None }), ..EventWish::default() };
         let wish = Wish::V1 { wish, receipt: Receipt::new("1", false, 1, outbox.clone()) };
-        self.audience.join(Join { id, outbox: outbox.clone(), wish, done: oneshot::channel().0 });
+        self.audience.join(Join::new(id, outbox.clone(), wish).0);
         Subscriber { id, outbox }
     }
 }
@@ -134,17 +139,45 @@ fn a_log_that_came_back_shorter_demands_a_resync() {
     rig.connect();
     rig.answer(2);
     assert_eq!(first.read(), ["resync_required"]);
-    assert!(rig.audience.delivers(first.id, 3));
+    assert!(rig.claims(3, &first));
 }
 
 #[test]
 fn a_global_event_reaches_a_member_that_leaves_while_the_hub_is_behind() {
     let (mut rig, first) = Rig::following_at(5);
-    assert_eq!([5, 6].map(|seq| rig.audience.delivers(first.id, seq)), [false, true]);
-    for seq in [6, 7] {
-        rig.audience.expect(seq, || Some(format!(r#"{{"seq":{seq}}}"#).into()));
-    }
+    assert_eq!([5, 6, 7].map(|seq| rig.claims(seq, &first)), [false, true, true]);
     rig.audience.publish(&update(6));
     rig.audience.leave(first.id);
     assert_eq!(first.read(), ["6", "7"]);
+}
+
+#[test]
+fn a_global_event_never_runs_ahead_of_a_joiners_replay() {
+    let (mut rig, _first) = Rig::following_at(5);
+    let joining = rig.subscribe(Some(4));
+    assert!(rig.claims(7, &joining));
+    rig.answer(5);
+    rig.audience.publish(&[update(6), update(7)].concat());
+    assert_eq!(joining.read(), ["5", "ack", "6", "7"]);
+}
+
+#[test]
+fn a_hub_that_is_behind_the_news_asks_the_engine_even_for_a_cursor_at_its_head() {
+    let (mut rig, first) = Rig::following_at(5);
+    rig.claims(7, &first);
+    let joining = rig.subscribe(Some(5));
+    rig.answer(7);
+    assert_eq!(joining.read(), ["6", "7", "ack"]);
+}
+
+#[test]
+fn a_global_event_held_for_a_join_is_sent_if_no_replay_covers_it() {
+    let (mut rig, first) = Rig::following_at(5);
+    rig.claims(6, &first);
+    let (granted, refused) = (rig.subscribe(None), rig.subscribe(None));
+    assert!(rig.claims(7, &granted));
+    rig.audience.give_up(refused.id);
+    rig.answer(7);
+    assert_eq!(granted.read(), ["7", "ack"]);
+    assert_eq!(refused.read(), ["7"]);
 }
