@@ -1,10 +1,16 @@
 //! Each agent's finished turns as messages, loaded at its first model call and then kept up to date.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use myelin_llm::Message;
-use myelin_proto::{AgentTimeline, ApiError, AttachmentKind, Branch, Item, MAIN_AGENT, Summary, Turn, item};
+use myelin_proto::{
+    AgentTimeline, ApiError, AttachmentKind, Branch, Item, MAIN_AGENT, Summary, ToolCallState, Turn, item,
+};
 use myelin_store::{Direction, ItemSelection, Owner};
 use myelin_timeline::Timeline;
 
@@ -23,6 +29,8 @@ pub(super) struct Contexts {
     finished: HashMap<String, Messages>,
     /// An attached file has an empty entry once it is in the session's folder.
     media: Media,
+    /// Calls that were cut short are in no message, but clients have seen their ids.
+    pub(super) discarded_calls: Arc<HashSet<String>>,
 }
 
 fn finished_turns<'a>(items: &'a [Item], agent_id: &'a str) -> impl Iterator<Item = &'a Turn> {
@@ -131,7 +139,7 @@ impl Contexts {
         // Turns that are not stored yet take the place of stored ones with their numbers, which an undo has removed.
         let running = timeline.agent(agent_id).and_then(AgentTimeline::running_turn);
         let all = finished_turns(&stored, agent_id).chain(finished_turns(settled, agent_id)).chain(running);
-        let by_number: std::collections::BTreeMap<u32, &Turn> = all.map(|turn| (turn.number, turn)).collect();
+        let by_number: BTreeMap<u32, &Turn> = all.map(|turn| (turn.number, turn)).collect();
         for turn in by_number.into_values().filter(|turn| turns.contains(&turn.number)) {
             let before = if turn.number + 1 == end_turn { before_step } else { u32::MAX };
             self.append(site, messages, summary, turn, before).await?;
@@ -154,6 +162,14 @@ impl Contexts {
             let path =
                 context::attachment_path(attachment).filter(|_| attachment.kind() == AttachmentKind::File);
             self.media.insert(id.to_owned(), prepare(site, path, bytes).await);
+        }
+        for call in turn
+            .steps
+            .iter()
+            .flat_map(|step| step.tool_calls())
+            .filter(|call| call.state() == ToolCallState::Discarded)
+        {
+            Arc::make_mut(&mut self.discarded_calls).insert(call.id.clone());
         }
         let session_dir = site.engine.home.session_dir(&site.session_id);
         Rendering { media: &self.media, session_dir: &session_dir, summary }.append(

@@ -152,6 +152,7 @@ impl Jobs {
             may_be_held: agent_id == MAIN_AGENT && inputs.all(|input| input.origin() != Origin::Hook),
             context_tokens: agent.context_tokens.saturating_add(timeline.uncounted_tokens),
             messages: self.contexts.messages(&site, core.timeline(), settled, timeline, u32::MAX).await?,
+            discarded_calls: self.contexts.discarded_calls.clone(),
             agent,
         };
         let span = info_span!(parent: self.turn_span(core, agent_id), "model");

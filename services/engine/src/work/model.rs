@@ -1,6 +1,6 @@
 //! One call of the model in a turn: its request, and relaying its stream.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashSet, sync::Arc, time::Instant};
 
 use myelin_llm::{Completion, ErrorKind, Message, Piece, Progress, Request};
 use myelin_proto::{Agent, Failure, FailureKind, Finish, Reply, Segment, TextKind, Usage, segment};
@@ -26,6 +26,7 @@ const MIN_OUTPUT_TOKENS: u64 = 256;
 pub(crate) struct Question {
     pub(crate) agent: Agent,
     pub(crate) messages: Vec<Arc<Message>>,
+    pub(crate) discarded_calls: Arc<HashSet<String>>,
     /// The size of the context, as far as it is known.
     pub(crate) context_tokens: u64,
     /// `Stop` hooks can keep the turn going. They get one chance a turn, and only in the main agent's.
@@ -42,7 +43,7 @@ pub(crate) async fn call(
     question: Question,
     reporter: &Reporter,
 ) -> Result<ModelReply, ModelFailure> {
-    let Question { agent, messages, context_tokens, may_be_held } = question;
+    let Question { agent, messages, discarded_calls, context_tokens, may_be_held } = question;
     let settings = agent.settings.clone().unwrap_or_default();
     let model =
         resolve(site, &settings.model).map_err(|failure| ModelFailure { failure, retry_after: None })?;
@@ -68,8 +69,15 @@ pub(crate) async fn call(
 
     let asked = Instant::now();
     let mut stream = site.engine.models.stream(&model.endpoint, request).await?;
-    let (mut output, mut first_piece) =
-        (Output { history: &messages, calls: Vec::new(), segments: Vec::new() }, None);
+    let (mut output, mut first_piece) = (
+        Output {
+            history: &messages,
+            discarded_calls: &discarded_calls,
+            calls: Vec::new(),
+            segments: Vec::new(),
+        },
+        None,
+    );
     let completion = loop {
         match stream.next().await? {
             Progress::Done(completion) => break completion,
@@ -100,6 +108,7 @@ pub(crate) async fn call(
 /// What the job must remember of a reply. Its text is kept by the session alone.
 struct Output<'a> {
     history: &'a [Arc<Message>],
+    discarded_calls: &'a HashSet<String>,
     calls: Vec<Call>,
     segments: Vec<Segment>,
 }
@@ -158,7 +167,10 @@ impl Output<'_> {
     fn is_fresh(&self, id: &str) -> bool {
         let answers_it =
             |message: &Arc<Message>| matches!(&**message, Message::Tool { call_id, .. } if call_id == id);
-        !id.is_empty() && self.calls.iter().all(|call| call.id != id) && !self.history.iter().any(answers_it)
+        !id.is_empty()
+            && !self.discarded_calls.contains(id)
+            && self.calls.iter().all(|call| call.id != id)
+            && !self.history.iter().any(answers_it)
     }
 }
 
