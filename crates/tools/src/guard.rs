@@ -38,7 +38,8 @@ impl Workspace {
 
     /// Whether a resolved path is out of every tool's reach.
     pub(crate) fn is_hidden(&self, path: &Path) -> bool {
-        (self.sandbox.hides(path) && !path.starts_with(&self.session_dir)) || exposes_memory(path)
+        let is_excepted = || path.starts_with(&self.session_dir) || self.sandbox.shares(path);
+        (self.sandbox.hides(path) && !is_excepted()) || exposes_memory(path)
     }
 
     /// Unlike `canonicalize`, this follows links to files that do not exist yet, and none that are hidden.
@@ -67,6 +68,9 @@ impl Workspace {
     fn permit(&self, path: &Path, access: Access) -> Result<(), &'static str> {
         if self.is_hidden(path) || (access == Access::Write && path == self.sandbox.launcher()) {
             return Err("it is protected, and no tool may reach it");
+        }
+        if access == Access::Write && self.sandbox.shares(path) {
+            return Err("it is protected, and tools may only read it");
         }
         if access == Access::Write
             && let Some(folders) = self.writable_folders()

@@ -29,6 +29,8 @@ pub(crate) use self::spawn::Process;
 
 /// How many finished commands may still have processes running. Past it, the oldest one's are ended.
 const MOST_LEFTOVERS: usize = 256;
+/// The folders of the home that can be read, though not written: their scripts run in the sandbox.
+const SHARED_FOLDERS: [&str; 2] = ["skills", "hooks"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -86,6 +88,11 @@ impl Sandbox {
 
     pub(crate) fn launcher(&self) -> &Path {
         &self.settings.launcher
+    }
+
+    pub(crate) fn shares(&self, path: &Path) -> bool {
+        let inside = path.strip_prefix(&self.settings.home);
+        inside.is_ok_and(|inside| SHARED_FOLDERS.iter().any(|folder| inside.starts_with(folder)))
     }
 
     pub(crate) fn hides(&self, path: &Path) -> bool {

@@ -261,3 +261,18 @@ async fn commands_still_run_after_the_binary_is_upgraded() {
     fs::write(&binary, "a later version").unwrap();
     assert_eq!(scene.ok("Bash", json!({ "command": "echo hi" })).await, "hi\n");
 }
+
+#[test]
+fn the_users_skills_and_hooks_can_be_read_but_not_written() {
+    for server in Server::all("on") {
+        let (home, elsewhere) = (&server.scene.home, server.scene.base.join("user/dotfiles"));
+        crate::scene::put(&home.join("skills/a/run.sh"), "true");
+        lchown(home.join("skills/a/run.sh"), server.user, server.user).unwrap();
+        crate::scene::put(&elsewhere.join("check.sh"), "true");
+        std::os::unix::fs::symlink(&elsewhere, home.join("hooks")).unwrap();
+        std::os::unix::fs::symlink("../server.token", home.join("skills/link")).unwrap();
+        server.allows("bash ~/.myelin/skills/a/run.sh && bash ~/.myelin/hooks/check.sh");
+        server.denies("echo x > ~/.myelin/skills/a/run.sh");
+        server.denies("cat ~/.myelin/skills/link || cat ~/.myelin/skills/../server.token");
+    }
+}

@@ -10,6 +10,7 @@ use rustix::mount::{self, MountFlags, MountPropagationFlags};
 use rustix::thread::UnshareFlags;
 
 use super::{descriptor_path, is_root, open_path};
+use crate::sandbox::SHARED_FOLDERS;
 use crate::sandbox::request::Policy;
 
 pub(super) fn hide(policy: &Policy, disks: &[PathBuf]) -> io::Result<()> {
@@ -28,7 +29,7 @@ pub(super) fn hide(policy: &Policy, disks: &[PathBuf]) -> io::Result<()> {
         at(launcher, bind_read_only)?;
     }
     for path in hidden {
-        at(path, |path| if path.is_dir() { cover_folder(path, None) } else { cover_file(path) })?;
+        at(path, |path| if path.is_dir() { cover_folder(path, None, &[]) } else { cover_file(path) })?;
     }
     for disk in disks {
         at(disk, |disk| Ok(mount::mount_bind("/dev/null", disk)?))?;
@@ -36,7 +37,7 @@ pub(super) fn hide(policy: &Policy, disks: &[PathBuf]) -> io::Result<()> {
     if is_root() {
         freeze_kernel_settings()?;
     }
-    at(&policy.home, |home| cover_folder(home, policy.session_dir.as_deref()))
+    at(&policy.home, |home| cover_folder(home, policy.session_dir.as_deref(), &SHARED_FOLDERS))
 }
 
 fn at(path: &Path, step: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
@@ -60,14 +61,25 @@ fn enter_namespace() -> io::Result<()> {
     Ok(mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?)
 }
 
-/// Shows `folder` as read-only and empty but for `kept`.
-fn cover_folder(folder: &Path, kept: Option<&Path>) -> io::Result<()> {
+/// Shows `folder` as read-only and empty but for `kept`, and for its `shared` folders, which are read-only too.
+fn cover_folder(folder: &Path, kept: Option<&Path>, shared: &[&str]) -> io::Result<()> {
     let kept = kept.filter(|path| path.starts_with(folder));
     let original = kept.map(open_path).transpose()?;
+    let shared = shared.iter().map(|name| folder.join(name));
+    let shared: Vec<_> = shared.filter_map(|path| Some((open_path(&path).ok()?, path))).collect();
     mount::mount("myelin", folder, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=755")?;
     if let Some((path, original)) = kept.zip(original) {
         fs::create_dir_all(path)?;
         mount::mount_bind_recursive(descriptor_path(&original), path)?;
+    }
+    for (original, path) in shared {
+        if let Ok(target) = rustix::fs::readlinkat(&original, "", Vec::new()) {
+            rustix::fs::symlink(target, &path)?;
+        } else if descriptor_path(&original).is_dir() {
+            fs::create_dir(&path)?;
+            mount::mount_bind_recursive(descriptor_path(&original), &path)?;
+            make_read_only(&path)?;
+        }
     }
     make_read_only(folder)
 }

@@ -15,6 +15,7 @@ use landlock::{
 use rustix::fs::FileType;
 
 use super::{is_root, open_path};
+use crate::sandbox::SHARED_FOLDERS;
 use crate::sandbox::request::Policy;
 
 /// The first version that can forbid truncating a file (Linux 6.2).
@@ -41,6 +42,9 @@ pub(super) fn hide(policy: &Policy, disks: &[PathBuf]) -> io::Result<()> {
             rules.grant(Path::new("/"), read, &withheld)?;
             rules.grant_writes(folders, &withheld)?;
         }
+    }
+    for folder in SHARED_FOLDERS {
+        rules.grant(&policy.home.join(folder), read, &[])?;
     }
     if let Some(session_dir) = &policy.session_dir {
         rules.grant(session_dir, read | write, &[])?;
