@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use sha2::{Digest, Sha256};
 
@@ -34,9 +35,13 @@ pub(super) struct Catalog {
 }
 
 impl Catalog {
-    pub(super) fn new(server: &str, config: &ServerConfig, listed: Vec<rmcp::model::Tool>) -> Self {
+    pub(super) fn new(server: &str, config: &ServerConfig, listed: Vec<Value>) -> Self {
         let mut catalog = Self::default();
-        for listed in listed.iter().filter(|tool| config.offers(&tool.name)) {
+        for listed in &listed {
+            let name = listed["name"].as_str().unwrap_or_default();
+            if !config.offers(name) {
+                continue;
+            }
             let cause = match adapt(server, listed) {
                 Ok(tool) if catalog.tools.contains_key(&tool.name) => "it is listed twice".into(),
                 Ok(tool) => {
@@ -45,7 +50,7 @@ impl Catalog {
                 }
                 Err(cause) => cause,
             };
-            let tool = one_line(&listed.name);
+            let tool = one_line(name);
             catalog
                 .problems
                 .push(format!("The tool {tool:?} of MCP server {server:?} is left out: {cause}."));
@@ -54,8 +59,9 @@ impl Catalog {
     }
 }
 
-fn adapt(server: &str, listed: &rmcp::model::Tool) -> Result<Tool, String> {
-    let mut schema = (*listed.input_schema).clone();
+fn adapt(server: &str, listed: &Value) -> Result<Tool, String> {
+    let name = listed["name"].as_str().ok_or("it has no name")?;
+    let mut schema = listed["inputSchema"].as_object().ok_or("it has no input schema")?.clone();
     if *schema.entry("type").or_insert("object".into()) != "object" {
         return Err("its input is not an object".into());
     }
@@ -63,13 +69,13 @@ fn adapt(server: &str, listed: &rmcp::model::Tool) -> Result<Tool, String> {
     if parameters.get().len() > LARGEST_SCHEMA_BYTES {
         return Err(format!("its schema is larger than {} KiB", LARGEST_SCHEMA_BYTES >> 10));
     }
-    let description = listed.description.as_deref().or(listed.title.as_deref()).unwrap_or(&listed.name);
+    let description = listed["description"].as_str().or(listed["title"].as_str()).unwrap_or(name);
     Ok(Tool {
-        name: qualify(server, &listed.name),
+        name: qualify(server, name),
         description: abridge(description, LONGEST_DESCRIPTION_BYTES).into_owned(),
         parameters,
         server: server.to_owned(),
-        original_name: listed.name.to_string(),
+        original_name: name.to_owned(),
     })
 }
 

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, Implementation, JsonObject,
-    ProtocolVersion,
+    CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, ErrorCode, Implementation,
+    JsonObject, ListToolsRequest, PaginatedRequestParams, ProtocolVersion,
 };
 use rmcp::service::{ClientInitializeError, NotificationContext, RunningService};
 use rmcp::transport::DynamicTransportError;
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError, ServiceExt};
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -52,6 +54,39 @@ pub(super) struct Connection {
 impl Connection {
     pub(super) fn is_broken(&self) -> bool {
         self.broken.is_cancelled() || self.peer.is_transport_closed()
+    }
+
+    /// The tools stay JSON here, because rmcp's own listing fails as a whole on a single malformed one.
+    async fn list(&self) -> Result<Vec<Value>, String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Page {
+            tools: Vec<Value>,
+            next_cursor: Option<String>,
+        }
+
+        let (mut tools, mut cursor) = (Vec::new(), None);
+        for _ in 0..MOST_PAGES {
+            let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+            let result = match self.peer.send_request(request.into()).await {
+                Ok(result) => result,
+                // A server may have only resources or prompts.
+                Err(ServiceError::McpError(error)) if error.code == ErrorCode::METHOD_NOT_FOUND => {
+                    return Ok(tools);
+                }
+                Err(error) => return Err(describe(&error, &self.redactor)),
+            };
+            let page: Page =
+                serde_json::to_value(result).and_then(serde_json::from_value).map_err(|error| {
+                    format!("its list of tools is malformed: {}", self.redactor.describe(&error))
+                })?;
+            tools.extend(page.tools);
+            cursor = page.next_cursor.filter(|cursor| !cursor.is_empty());
+            if cursor.is_none() {
+                return Ok(tools);
+            }
+        }
+        Err(format!("its list of tools has more than {MOST_PAGES} pages"))
     }
 
     /// Dropping the future tells the server to stop.
@@ -170,8 +205,8 @@ impl Keeper {
             call_timeout: self.entry.config.call_timeout(),
             broken: CancellationToken::new(),
         });
-        let catalog = list(&self.name, &self.entry, &connection).await?;
-        Ok((connection, catalog))
+        let catalog = Catalog::new(&self.name, &self.entry.config, connection.list().await?);
+        Ok((connection, Arc::new(catalog)))
     }
 
     /// Keeps the list of tools current until the connection breaks.
@@ -185,8 +220,9 @@ impl Keeper {
         let follow_changes = async {
             loop {
                 self.tools_changed.notified().await;
-                let listing = list(&self.name, &self.entry, connection);
-                if let Ok(Ok(catalog)) = timeout(self.entry.config.startup_timeout(), listing).await {
+                if let Ok(Ok(listed)) = timeout(self.entry.config.startup_timeout(), connection.list()).await
+                {
+                    let catalog = Arc::new(Catalog::new(&self.name, &self.entry.config, listed));
                     self.phase.send_replace(Phase::Connected(connection.clone(), catalog));
                 }
                 sleep(RELISTING_PAUSE).await;
@@ -204,17 +240,5 @@ impl Keeper {
             Some(child) => child.diagnose(symptom, &self.redactor).await,
             None => symptom,
         }
-    }
-}
-
-async fn list(server: &str, entry: &Entry, connection: &Connection) -> Result<Arc<Catalog>, String> {
-    let Connection { peer, redactor, .. } = connection;
-    match peer.list_all_tools_with_max_pages(MOST_PAGES).await {
-        Ok(listed) => Ok(Arc::new(Catalog::new(server, &entry.config, listed.items))),
-        // A server may have only resources or prompts.
-        Err(ServiceError::McpError(error)) if error.code == rmcp::model::ErrorCode::METHOD_NOT_FOUND => {
-            Ok(Arc::default())
-        }
-        Err(error) => Err(describe(&error, redactor)),
     }
 }

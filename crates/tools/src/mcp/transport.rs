@@ -10,7 +10,7 @@ use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::RoleClient;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{ChildStderr, ChildStdout};
@@ -166,6 +166,11 @@ impl Redactor {
 
     /// An error and its causes, on one line.
     pub(super) fn describe(&self, error: &(dyn Error + 'static)) -> String {
+        // This wrapper does not give up its source, which tells a refused connection from a bad certificate.
+        let error = match error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+            Some(StreamableHttpError::Client(inner)) => inner,
+            _ => error,
+        };
         let mut text = String::new();
         for cause in std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string) {
             if !text.contains(&cause) {
