@@ -89,8 +89,7 @@ pub struct LocalCall {
     pub(crate) tool: LocalTool,
     /// Where the path led when the call was judged. A link that moves afterwards must not redirect it.
     planned: OnceLock<PathBuf>,
-    /// Set when permission rules judge the call.
-    pub(crate) fence: OnceLock<Arc<Fence>>,
+    pub(crate) fence: Fence,
 }
 
 #[derive(Clone, Debug)]
@@ -102,7 +101,7 @@ pub(crate) enum LocalTool {
 
 impl From<LocalTool> for Call {
     fn from(tool: LocalTool) -> Self {
-        Call::Local(LocalCall { tool, planned: OnceLock::new(), fence: OnceLock::new() })
+        Call::Local(LocalCall { tool, planned: OnceLock::new(), fence: Fence::default() })
     }
 }
 
@@ -140,7 +139,7 @@ impl LocalCall {
         let result = match self.tool.clone() {
             LocalTool::File(tool) => files::run(tool, self, workspace, &control.cancel).await,
             LocalTool::Bash(bash) => bash.run(self, workspace, control).await,
-            LocalTool::Fetch(fetch) => fetch.run(&self.fence.into_inner().unwrap_or_default(), control).await,
+            LocalTool::Fetch(fetch) => fetch.run(&self.fence, control).await,
         };
         result.unwrap_or_else(Outcome::failure)
     }

@@ -102,6 +102,7 @@ impl FileTool for Grep {
             walker.types(file_type(name)?);
         }
 
+        let is_restricted = job.fence.hides_below(&job.target, &job.workspace);
         let mut listing = Listing::new(self.offset, self.head_limit);
         let (mut credentials, mut restricted, mut unreadable) = (0, 0, 0);
         for entry in entries(job, &walker) {
@@ -117,7 +118,7 @@ impl FileTool for Grep {
                     credentials += 1;
                     continue;
                 }
-                if job.fence.hides(&job.target, path) {
+                if is_restricted(path) {
                     restricted += 1;
                     continue;
                 }

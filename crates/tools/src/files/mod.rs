@@ -44,7 +44,7 @@ pub(crate) struct Job {
     workspace: Workspace,
     target: PathBuf,
     cancel: CancellationToken,
-    fence: Arc<Fence>,
+    fence: Fence,
 }
 
 impl Job {
@@ -84,8 +84,7 @@ pub(crate) async fn run(
     let job_cancel = cancel.child_token();
     let _stop_when_dropped = job_cancel.clone().drop_guard();
     let work = blocking(move || {
-        let fence = call.fence.get().cloned().unwrap_or_default();
-        let job = Job { target: call.target(&workspace)?, workspace, cancel: job_cancel, fence };
+        let job = Job { target: call.target(&workspace)?, workspace, cancel: job_cancel, fence: call.fence };
         job.check_cancelled().map_err(|error| error.to_string())?;
         tool.run(&job).map_err(|error| format!("{}: {error}", job.workspace.shorten(&job.target)))
     });

@@ -3,19 +3,17 @@
 //! Throughout, a rule that allows is read narrowly and a rule that denies or asks is read broadly.
 
 mod commands;
+mod fence;
 mod paths;
 mod pattern;
 mod shell;
 
 use std::cell::LazyCell;
-use std::path::Path;
-use std::sync::Arc;
 
 use serde::Deserialize;
-use url::Url;
 
 use self::commands::CommandPattern;
-use self::paths::Area;
+pub(crate) use self::fence::Fence;
 use self::pattern::{Pattern, Subject};
 use self::shell::Line;
 use crate::local::LocalTool;
@@ -64,9 +62,6 @@ impl Rule {
 }
 
 /// What the rules say about a call, if anything. `call` is `None` for a tool that is not built in. Blocks.
-///
-/// A local call remembers the restrictions that can only be applied as it runs: to the files that Grep finds,
-/// and to FetchURL's redirects. So run this very call, or a later clone of it.
 pub fn judge(rules: &[Rule], tool_name: &str, call: Option<&Call>, workspace: &Workspace) -> Option<Verdict> {
     let rules: Vec<_> = rules.iter().filter(|rule| rule.governs(tool_name)).collect();
     if rules.is_empty() {
@@ -76,9 +71,6 @@ pub fn judge(rules: &[Rule], tool_name: &str, call: Option<&Call>, workspace: &W
         Some(Call::Local(local)) => Some(local),
         _ => None,
     };
-    if let Some(local) = local {
-        local.fence.get_or_init(|| Arc::new(Fence::new(&rules, workspace)));
-    }
     let line = LazyCell::new(|| local.and_then(LocalCall::shell).map(|shell| Line::parse(shell.command)));
     let applies = |rule: &&&Rule| match (&rule.pattern.subject, call, local.map(|local| &local.tool)) {
         (None, ..) => true,
@@ -120,35 +112,4 @@ fn command_patterns<'a>(rules: &[&'a Rule], reading: Reading) -> Vec<&'a Command
         _ => None,
     };
     rules.iter().filter_map(pattern).collect()
-}
-
-/// The deny and ask rules that a call may run into after it was judged.
-#[derive(Debug, Default)]
-pub(crate) struct Fence {
-    areas: Vec<Area>,
-    urls: Vec<pattern::UrlPattern>,
-}
-
-impl Fence {
-    fn new(rules: &[&Rule], workspace: &Workspace) -> Self {
-        let mut fence = Self::default();
-        for rule in rules.iter().filter(|rule| rule.reading() == Reading::Broad) {
-            match &rule.pattern.subject {
-                Some(Subject::Path(pattern)) => fence.areas.push(pattern.area(Reading::Broad, workspace)),
-                Some(Subject::Url(pattern)) => fence.urls.push(pattern.clone()),
-                _ => {}
-            }
-        }
-        fence
-    }
-
-    /// Whether a file found below `target` falls under a rule that `target` was not judged by.
-    pub(crate) fn hides(&self, target: &Path, found: &Path) -> bool {
-        self.areas.iter().any(|area| area.contains(found) && !area.contains(target))
-    }
-
-    /// Whether `next` falls under a rule that the `first` URL was not judged by.
-    pub(crate) fn stops_redirect(&self, first: &Url, next: &Url) -> bool {
-        self.urls.iter().any(|url| url.matches(next, Reading::Broad) && !url.matches(first, Reading::Broad))
-    }
 }

@@ -8,12 +8,11 @@ use crate::scene::Scene;
 #[test]
 fn schemas_are_plain_and_leave_out_what_is_not_built() {
     let names: Vec<_> = specs().iter().map(|spec| spec.name).collect();
-    assert_eq!(
-        names,
-        ["Read", "Write", "Edit", "Glob", "Grep", "Bash", "TodoList", "AskUserQuestion", "Agent"]
-    );
+    let expected = "Read Write Edit Glob Grep Bash TodoList AskUserQuestion Agent ReadMediaFile FetchURL \
+        TaskList TaskOutput TaskStop EnterPlanMode ExitPlanMode Skill";
+    assert_eq!(names.join(" "), expected);
     for spec in specs() {
-        for unwanted in ["$ref", "$schema", "anyOf", "oneOf", "null", "background", "format"] {
+        for unwanted in ["$ref", "$schema", "anyOf", "oneOf", "null", "\"background", "format"] {
             assert!(!spec.parameters.get().contains(unwanted), "{unwanted} in {}", spec.parameters);
         }
     }
@@ -36,8 +35,6 @@ fn errors_name_the_field() {
         ("Bash", r#"{"command":"a\u0000"}"#, "command:"),
         ("Bash", r#"{"command":"ls","timeout":0}"#, "timeout:"),
         ("Bash", r#"{"command":"ls","timeout":120000}"#, "timeout: is in seconds"),
-        ("Bash", r#"{"command":"ls","run_in_background":true}"#, "run_in_background: background work"),
-        ("Agent", r#"{"prompt":"p","description":"d","run_in_background":true}"#, "not supported"),
         ("Read", r#"{"path":"a","offset":3}"#, "unknown field `offset`"),
         ("Read", r#"{"path":"a","line_offset":0}"#, "line_offset:"),
         ("Edit", r#"{"path":"a","old_string":"","new_string":"b"}"#, "old_string:"),

@@ -35,8 +35,8 @@ async fn output_and_status_are_reported() {
         ("kill -9 0", "[The command was killed by signal 9.]", true),
     ];
     for (command, output, is_error) in cases {
-        let expected = Outcome { output: output.into(), is_error };
-        assert_eq!(scene.run("Bash", json!({ "command": command })).await, expected, "{command}");
+        let outcome = scene.run("Bash", json!({ "command": command })).await;
+        assert_eq!((outcome.output.as_str(), outcome.is_error), (output, is_error), "{command}");
     }
     scene.put("sub/inside", "");
     assert_eq!(scene.ok("Bash", json!({ "command": "ls", "cwd": "sub" })).await, "inside\n");

@@ -94,12 +94,8 @@ impl Line {
         let words: Vec<_> = nodes.iter().map(|node| Word::new(**node, source)).collect();
         let assignments = nodes.iter().take_while(|node| node.kind() == "variable_assignment").count();
 
-        let mut spellings = vec![words.iter().map(|word| word.written).collect::<Vec<_>>().join(" ")];
-        // Without its quotes, `"git status"` would pass for two words.
-        if words.iter().all(|word| !word.value.is_empty() && !word.value.contains(char::is_whitespace)) {
-            spellings.push(word::join(&words));
-        }
-        self.commands.push(spellings);
+        let spell = |form: fn(&'_ Word<'_>) -> String| words.iter().map(form).collect::<Vec<_>>().join(" ");
+        self.commands.push(vec![spell(|word| word.written.into()), spell(|word| word.simplest().into())]);
 
         let words = &words[assignments..];
         if words.first().is_some_and(|name| RESERVED_WORDS.contains(&name.written)) {

@@ -16,7 +16,11 @@ const LONGEST_PARSE: Duration = Duration::from_secs(2);
 
 pub(super) fn parse(source: &str) -> Option<Tree> {
     // The scanner hands whole code points to C's `isdigit`. To bash, all beyond ASCII is part of a word.
-    let ascii: Vec<_> = source.bytes().map(|byte| if byte.is_ascii() { byte } else { b'%' }).collect();
+    let mut ascii: Vec<_> = source.bytes().map(|byte| if byte.is_ascii() { byte } else { b'%' }).collect();
+    // It also drops the dash of `python3 - <<EOF`. Words are read from `source`, so any letter can stand in.
+    for (index, _) in source.match_indices(" - <<") {
+        ascii[index + 1] = b'%';
+    }
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let started = Instant::now();
@@ -29,11 +33,14 @@ pub(super) fn parse(source: &str) -> Option<Tree> {
 
 pub(super) fn check_whole(root: Node<'_>, source: &str) -> Clarity {
     let has_odd_blanks = source.contains(['\r', '\x0B', '\x0C']);
+    // Bash removes a continuation before it looks for words, even from the middle of `$(`.
+    let has_split_word =
+        source.match_indices("\\\n").any(|(index, _)| !source[..index].ends_with([' ', '\t']));
     // Arithmetic, `test -v` and `printf -v` run a substitution in an array's index even if it was quoted.
     let has_live_index = source.contains("[$(") || source.contains("[`");
     let margins = [source.get(..root.start_byte()), source.get(root.end_byte()..)];
     let is_all_read = margins.iter().all(|margin| margin.is_some_and(is_blank));
-    opaque_if(root.has_error() || has_odd_blanks || has_live_index || !is_all_read)
+    opaque_if(root.has_error() || has_odd_blanks || has_split_word || has_live_index || !is_all_read)
 }
 
 /// How much one node, leaving aside what is inside its children, takes away from a line's clarity.
@@ -121,9 +128,7 @@ fn has_unescaped(text: &str, is_special: impl Fn(&str) -> bool) -> bool {
 }
 
 fn has_substitution(text: &str) -> bool {
-    has_unescaped(text, |rest| {
-        ["`", "$(", "$[", "${", "$\\\n"].iter().any(|opening| rest.starts_with(opening))
-    })
+    has_unescaped(text, |rest| ["`", "$(", "$[", "${"].iter().any(|opening| rest.starts_with(opening)))
 }
 
 fn check_command(children: &[Node<'_>], source: &str) -> Clarity {

@@ -37,6 +37,15 @@ impl<'a> Word<'a> {
         word
     }
 
+    /// The value, unless it needs its quotes: without them, `"git status"` would pass for two words.
+    pub(super) fn simplest(&self) -> &str {
+        if self.value.is_empty() || self.value.contains(char::is_whitespace) {
+            self.written
+        } else {
+            &self.value
+        }
+    }
+
     /// The value without its folders.
     pub(super) fn program(&self) -> &str {
         self.value.rsplit('/').next().unwrap_or_default()

@@ -67,8 +67,9 @@ pub(super) fn launches<'a>(words: &'a [Word<'a>]) -> Vec<Launch<'a>> {
                 let starts = command_starts(arguments, operands);
                 // `env -S`, `flock -c` and `watch` take a whole line as one word.
                 let leading = &arguments[..starts.last().map_or(arguments.len(), |last| last + 1)];
-                let is_line =
-                    |word: &Word<'_>| word.value.contains([' ', '\t', '\n', ';']) && !is_assignment(word);
+                let is_line = |word: &Word<'_>| {
+                    word.value.contains([' ', '\t', '\n', ';']) && !(program == "env" && is_assignment(word))
+                };
                 if leading.iter().any(is_line) || (has_more && starts.is_empty()) {
                     launches.push(Launch::Unknown);
                 }
@@ -101,8 +102,7 @@ fn command_starts(arguments: &[Word<'_>], mut operands: usize) -> Vec<usize> {
 }
 
 fn is_assignment(word: &Word<'_>) -> bool {
-    let is_name = |name: &str| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
-    word.value.split_once('=').is_some_and(|(name, _)| is_name(name))
+    word.value.contains('=') && !word.value.starts_with('-')
 }
 
 fn without_separator<'a>(arguments: &'a [Word<'a>]) -> &'a [Word<'a>] {
