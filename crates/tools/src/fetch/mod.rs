@@ -25,7 +25,8 @@ use crate::{Call, Control, Display, Outcome, Plan, Risk};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_REDIRECTS: usize = 10;
-const LARGEST_BODY_BYTES: usize = 4 << 20;
+/// Markup takes about a hundred times its size in memory while it is turned into text.
+const LARGEST_BODY_BYTES: usize = 2 << 20;
 const LONGEST_URL_BYTES: usize = 8 << 10;
 const SHOWN_ERROR_BYTES: usize = 2000;
 

@@ -10,8 +10,8 @@ use crate::local::CANCELLED;
 use crate::text::{head, push_note};
 
 const SHOWN_BYTES: usize = 100_000;
-/// Wide enough that few paragraphs are broken.
-const LINE_WIDTH: usize = 1000;
+/// Wide enough for code. It also bounds the indentation that a page can have repeated on every line.
+const LINE_WIDTH: usize = 200;
 
 pub(super) struct Page {
     pub(super) media_type: Option<Mime>,
@@ -37,7 +37,6 @@ impl Page {
             text = html2text::config::plain()
                 .raw_mode(true)
                 .no_link_wrapping()
-                .allow_width_overflow()
                 .string_from_read(Markup { rest: text.as_bytes(), abandoned }, LINE_WIDTH)
                 .map_err(|error| format!("The page cannot be turned into text: {error}."))?
                 .into();
