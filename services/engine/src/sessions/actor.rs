@@ -18,7 +18,7 @@ use super::{
     watch::Watchers,
 };
 use crate::{
-    agent::{Core, Round},
+    agent::{Action, Core, Round},
     engine::Engine,
     gauge::Hold,
     now_ms, storage_failed,
@@ -215,7 +215,14 @@ impl Actor {
         if self.core.has_jobs() {
             self.working.get_or_insert_with(|| [self.engine.work.hold(), self.engine.demand.hold()]);
         }
-        let after_commit = self.jobs.start_early(&self.core, &items, actions).await?;
+        self.jobs.prepare(&self.core, &items, &actions).await?;
+        // A repair is tried every second while the disk is full, and must not call the model each time.
+        let must_wait =
+            |action: &Action| self.stored.repair.is_some() || matches!(action, Action::RunTool { .. });
+        let (after_commit, at_once): (Vec<_>, Vec<_>) = actions.into_iter().partition(must_wait);
+        for action in at_once {
+            self.jobs.start(&self.core, action);
+        }
         let events: Vec<&Event> = updates
             .iter()
             .filter_map(|update| update.event.as_ref())

@@ -45,15 +45,14 @@ impl Jobs {
         self.turn_spans.insert(prompt_id, info_span!(parent: cause, "turn"));
     }
 
-    /// Carries out the actions that need not wait for the round's commit, and returns the others.
-    /// `settled` is what that commit is going to store.
-    pub(super) async fn start_early(
+    /// Brings up to date the contexts that `actions` need. `settled` is what the round's commit will store.
+    pub(super) async fn prepare(
         &mut self,
         core: &Core,
         settled: &[Item],
-        actions: Vec<Action>,
-    ) -> Result<Vec<Action>, ApiError> {
-        for action in &actions {
+        actions: &[Action],
+    ) -> Result<(), ApiError> {
+        for action in actions {
             if let Action::CallModel { agent_id, .. } = action {
                 self.load_context(core, agent_id).await?;
             }
@@ -65,12 +64,7 @@ impl Jobs {
                 context.append_turn(turn);
             }
         }
-        let (tools, others) =
-            actions.into_iter().partition(|action| matches!(action, Action::RunTool { .. }));
-        for action in Vec::into_iter(others) {
-            self.start(core, action);
-        }
-        Ok(tools)
+        Ok(())
     }
 
     async fn load_context(&mut self, core: &Core, agent_id: &str) -> Result<(), ApiError> {
