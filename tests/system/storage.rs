@@ -2,6 +2,7 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use serde_json::json;
+use sqlx::Connection;
 
 use crate::harness::{
     Audience, Call, Gate, Json, Pages, Reply, Role, Server, Session, Site, Socket, V1, assert_contains, until,
@@ -69,18 +70,15 @@ async fn a_torn_entry_in_the_middle_of_the_log_is_kept_and_blocks_nothing() {
 
 #[tokio::test]
 async fn a_session_outlives_the_loss_of_any_entry_together_with_its_checkpoint() {
-    let (mut server, session, _) = stored_session().await;
-    let original = server.elsewhere("original.db");
-    server.myelin(&["backup", original.to_str().unwrap()]).await.expect_code(0);
-    let count = sqlx::query_scalar("SELECT count(*) FROM log");
-    let entries: i64 = count.fetch_one(&mut server.open_store().await).await.unwrap();
-    // Takes over from the engine that the backup started.
-    server.start_again().await;
+    let (server, session, _) = stored_session().await;
+    let mut store = server.open_store().await;
+    let entries: i64 = sqlx::query_scalar("SELECT count(*) FROM log").fetch_one(&mut store).await.unwrap();
+    store.close().await.unwrap();
 
     // The first entry says whose session it is.
     for offset in 1..entries {
         println!("entry {offset}");
-        let site = Site::new().await.with_store(&original);
+        let site = Site::new().await.with_store(&server.store_file());
         let entry = format!("(SELECT position FROM log ORDER BY position LIMIT 1 OFFSET {offset})");
         site.edit_store(&format!("UPDATE log SET body = {GARBAGE} WHERE position = {entry}")).await;
         site.edit_store(&format!("UPDATE checkpoints SET body = {GARBAGE}")).await;
@@ -151,6 +149,7 @@ async fn a_full_disk_refuses_new_work_loses_nothing_and_passes() {
     prlimit(Some(engine), Resource::Fsize, usual).unwrap();
     assert_eq!(busy.finish().await.prompt(), "queued");
     assert_eq!((&*busy.turns().await[0].answer(), &*server.read("ran")), ("Text.Done.", "\n"));
+    assert_eq!(server.model.requests("running").len(), 3, "the lost step, its repeat, and the last");
     idle.run("after").await;
     assert_eq!(server.model.last_request("after").contents("user"), ["before", "after"]);
     audience.converge(&Pages::read(&busy).await).await;

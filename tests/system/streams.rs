@@ -6,7 +6,7 @@ use tokio_tungstenite::tungstenite::Message;
 
 use crate::harness::{
     Audience, Call, EventFollower, Gate, Json, Pages, Reply, Role, Server, Session, Socket, V1, eventually,
-    process, until, within,
+    until, within,
 };
 
 async fn subscribe_from(session: &Session, cursor: Value) -> Socket {
@@ -94,7 +94,7 @@ async fn a_transcript_cursor_from_before_a_crash_is_not_taken_for_a_current_one(
 }
 
 #[tokio::test]
-async fn a_reader_that_stalls_is_cut_off_and_costs_the_others_nothing() {
+async fn a_reader_that_stalls_is_told_to_resync_and_costs_the_others_nothing() {
     const PIECE: usize = 256 << 10;
     const PIECES: usize = 48;
     let server = Server::start().await;
@@ -116,8 +116,11 @@ async fn a_reader_that_stalls_is_cut_off_and_costs_the_others_nothing() {
     let gateway_gave_up =
         async || server.api.get("/api/v1/connections").await["connections"].list().len() == 1;
     until("the stalled reader to be dropped", gateway_gave_up).await;
-    let rest: Vec<_> =
-        within("the rest", stalled.take_while(|read| std::future::ready(read.is_ok())).collect()).await;
-    assert!(rest.iter().flatten().all(|frame| !frame.to_string().contains("turn.ended")));
-    assert!(reader.is_open() && process::is_alive(server.pid(Role::Gateway).await));
+    let mut last = Value::Null;
+    while let Some(Ok(Message::Text(text))) = within("the rest", stalled.next()).await {
+        last = serde_json::from_str(&text).unwrap();
+        assert_ne!(last["type"], "turn.ended", "the backlog was kept");
+    }
+    assert_eq!(last["type"], "resync_required");
+    assert!(reader.is_open());
 }

@@ -100,14 +100,10 @@ impl Site {
 
     /// Changes the store behind a stopped server's back. The statement must change some row.
     pub async fn edit_store(&self, sql: &str) {
-        assert_ne!(self.query_store(sql).await.rows_affected(), 0, "{sql}");
-    }
-
-    async fn query_store(&self, sql: &str) -> sqlx::any::AnyQueryResult {
         let mut store = self.open_store().await;
         let result = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut store).await.unwrap();
         store.close().await.unwrap();
-        result
+        assert_ne!(result.rows_affected(), 0, "{sql}");
     }
 
     pub async fn open_store(&self) -> AnyConnection {
