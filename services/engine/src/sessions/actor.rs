@@ -255,9 +255,11 @@ impl Actor {
         self.demand.get_or_insert_with(|| self.engine.demand.hold());
         self.work.get_or_insert_with(|| self.engine.work.hold());
         self.jobs.follow(&self.core, events, items).await?;
-        let (after_commit, at_once): (Vec<_>, Vec<_>) = actions
-            .into_iter()
-            .partition(|action| matches!(action, Action::RunTool { .. } | Action::Detach(_)));
+        // A repair is tried every second while the disk is full, and must not call the model each time.
+        let must_wait = |action: &Action| {
+            self.stored.repair.is_some() || matches!(action, Action::RunTool { .. } | Action::Detach(_))
+        };
+        let (after_commit, at_once): (Vec<_>, Vec<_>) = actions.into_iter().partition(must_wait);
         for action in at_once {
             self.jobs.start(&self.core, items, action).await?;
         }

@@ -34,6 +34,7 @@ pub(crate) async fn run(
         ToolWork::Local { call, approved, unattended } => {
             let (progress, updates) = mpsc::channel(8);
             let control = Control { cancel: cancel.clone(), progress, approved, detached, unattended };
+            let call = call.restricted_by(site.engine.config.current().rules());
             tokio::join!(call.run(site.workspace(), control), relay(updates, reporter)).0
         }
         ToolWork::Mcp { name, arguments } => {
