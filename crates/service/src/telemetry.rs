@@ -49,8 +49,9 @@ pub fn init(role: &'static str) -> Guard {
         .with_default_directive(LevelFilter::WARN.into())
         .with_env_var("MYELIN_LOG")
         .from_env_lossy();
-    // At its finer levels this library logs whole frames, and a client's hello may hold its token.
-    let filter = "tungstenite=warn".parse().into_iter().fold(filter, EnvFilter::add_directive);
+    // These libraries log what may hold secrets: whole frames, and servers' addresses and errors.
+    let muted = ["tungstenite=warn", "rmcp=off"].into_iter().filter_map(|directive| directive.parse().ok());
+    let filter = muted.fold(filter, EnvFilter::add_directive);
     let log = tracing_subscriber::fmt::layer()
         .with_ansi(false)
         .log_internal_errors(false)
