@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use crate::roles::{FATAL_EXIT, Ready, Supervision};
+use crate::roles::{Ready, Supervision};
 use crate::say;
 
 /// A role that has not stopped this long after SIGTERM is killed. The engine may need 12 seconds.
@@ -118,9 +118,8 @@ impl Keeper {
                 return Ok(());
             }
             // The role has said why on standard error, which it shares with this process.
-            let never_worked = self.announce.borrow().is_none();
-            if status.code().is_some_and(|code| code == i32::from(FATAL_EXIT) || (code != 0 && never_worked))
-            {
+            // One that has worked is tried again whatever it says: a mended config.toml brings it back.
+            if self.announce.borrow().is_none() && status.code().is_some_and(|code| code != 0) {
                 bail!("the {name} could not start");
             }
             say(&format!("the {name} stopped ({status}); starting it again"));

@@ -153,7 +153,7 @@ impl Hook {
             }
         };
         let drain = async move { _ = tokio::join!(discard(stdout), discard(stderr)) };
-        workspace.sandbox.keep_leftovers(process, drain);
+        workspace.sandbox.keep_leftovers(&workspace.session_dir, process, drain);
         Ok((exit.map_err(|error| error.to_string())?, printed, complained))
     }
 }

@@ -88,7 +88,7 @@ pub struct Shell<'a> {
 pub struct LocalCall {
     pub(crate) tool: LocalTool,
     /// Where the path led when the call was judged. A link that moves afterwards must not redirect it.
-    planned: OnceLock<PathBuf>,
+    planned: OnceLock<String>,
     pub(crate) fence: Fence,
 }
 
@@ -134,6 +134,12 @@ impl LocalCall {
         Ok(Plan { action, display, risk, subject: path })
     }
 
+    /// For a call that was parsed again since it was planned: `shown` is the path or folder in that plan's
+    /// display, and the call fails if it now leads anywhere else.
+    pub fn expecting(self, shown: &str) -> Self {
+        Self { planned: OnceLock::from(shown.to_owned()), ..self }
+    }
+
     /// Carries the call out. Dropping the future stops it as cancelling does, without waiting.
     pub async fn run(self, workspace: Workspace, control: Control) -> Outcome {
         let result = match self.tool.clone() {
@@ -152,7 +158,7 @@ impl LocalCall {
             LocalTool::Fetch(_) => (".", Access::Read),
         };
         let target = workspace.resolve(path, access)?;
-        if *self.planned.get_or_init(|| target.clone()) != target {
+        if *self.planned.get_or_init(|| target.display().to_string()) != target.to_string_lossy() {
             return Err(format!("{path} leads somewhere else than when the call was checked. Call again."));
         }
         Ok(target)

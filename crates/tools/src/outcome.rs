@@ -9,7 +9,7 @@ pub struct Outcome {
     pub exit: Option<Exit>,
     /// Images for the model to see with the output.
     pub media: Vec<Media>,
-    /// What Write or Edit did to a file other than the plan.
+    /// What Write or Edit did to an ordinary file of the project. Others may hold what few should see.
     pub change: Option<FileChange>,
 }
 

@@ -7,6 +7,7 @@ use myelin_proto::{
     content_part,
 };
 use myelin_store::Owner;
+use myelin_tools::{Call, Rule, Verdict, Workspace};
 use sha2::{Digest, Sha256};
 
 use crate::{blocking, limits, now_ms, site::Site, storage_failed};
@@ -22,6 +23,15 @@ fn too_large() -> ApiError {
         ErrorReason::FileTooLarge,
         format!("an attachment can be at most {} MiB", limits::ATTACHMENT_BYTES >> 20),
     )
+}
+
+/// Blocks. Attaching a file shows it to the model, so the rules on reading hold.
+fn read_attached(workspace: &Workspace, rules: &[Rule], path: &Path) -> Result<Vec<u8>, String> {
+    let read = Call::parse("Read", &serde_json::json!({"path": path.to_string_lossy()}).to_string())?;
+    if let Some(Verdict::Deny { pattern }) = myelin_tools::judge(rules, "Read", Some(&read), workspace) {
+        return Err(format!("the permission rule {pattern} denies reading it"));
+    }
+    workspace.read_bytes(path, limits::ATTACHMENT_BYTES)
 }
 
 impl Site {
@@ -106,9 +116,8 @@ impl Site {
                 if attachment.name.is_empty() {
                     attachment.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
                 }
-                blocking(move || workspace.read_bytes(&path, limits::ATTACHMENT_BYTES))
-                    .await
-                    .map_err(invalid)?
+                let config = self.engine.config.current();
+                blocking(move || read_attached(&workspace, config.rules(), &path)).await.map_err(invalid)?
             }
             Source::FileId(id) => {
                 let (file, bytes) = self.read_stored(id).await?;

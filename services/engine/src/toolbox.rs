@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use crate::site::Surroundings;
 
-const PLAN_BYTES: u64 = 1 << 20;
+pub(crate) const PLAN_BYTES: u64 = 1 << 20;
 
 /// The kind of an agent, which decides its tools and instructions.
 #[derive(Clone, Copy, PartialEq)]
@@ -127,6 +127,20 @@ pub(crate) fn plan(
         refusal: Some(refusal),
         ..harmless(format!("Calling {name}"), None)
     })
+}
+
+/// The resolved path that a plan was judged by, and that a person may have approved.
+pub(crate) fn planned_path(plan: &ToolPlan) -> Option<&str> {
+    use display::Kind::{Command, Edit, Glob, Grep, Read, Write};
+    match plan.display.as_ref()?.kind.as_ref()? {
+        Command(display::Command { cwd: path, .. })
+        | Read(display::Read { path })
+        | Write(display::Write { path, .. })
+        | Edit(display::Edit { path, .. })
+        | Glob(display::Search { path, .. })
+        | Grep(display::Search { path, .. }) => Some(path),
+        _ => None,
+    }
 }
 
 fn grant_key(name: &str, subject: &str) -> String {

@@ -8,6 +8,7 @@ use rustix::fs::Mode;
 
 use super::Job;
 use super::replace::Claim;
+use crate::guard::is_credential;
 use crate::guard::open_folder;
 use crate::{FileChange, Version};
 
@@ -23,6 +24,11 @@ impl Job {
     ) -> io::Result<Option<FileChange>> {
         if self.target == self.workspace.plan_file() {
             open_folder(&self.workspace.session_dir, Mode::RWXU)?;
+        }
+        if !self.target.starts_with(&self.workspace.root)
+            || is_credential(&self.target)
+            || self.target == self.workspace.plan_file()
+        {
             return claim.replace(current, fill).map(|()| None);
         }
         let before = current.map(version).transpose()?;

@@ -16,6 +16,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
@@ -62,7 +63,15 @@ pub struct Sandbox {
     executable: io::Result<platform::Executable>,
     /// What this kernel can enforce the mode with, or why it cannot.
     mechanism: OnceCell<Result<Mechanism, String>>,
-    leftovers: Mutex<VecDeque<AbortOnDropHandle<()>>>,
+    leftovers: Mutex<VecDeque<Leftover>>,
+}
+
+/// What a finished command left running. Dropping it ends those processes.
+#[derive(Debug)]
+struct Leftover {
+    session_dir: PathBuf,
+    since: SystemTime,
+    task: AbortOnDropHandle<()>,
 }
 
 impl Sandbox {
@@ -101,14 +110,29 @@ impl Sandbox {
     }
 
     /// Lets what a finished command started run on, with `drain` reading its output, while this sandbox lives.
-    pub(crate) fn keep_leftovers(&self, process: Process, drain: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn keep_leftovers(
+        &self,
+        session_dir: &Path,
+        process: Process,
+        drain: impl Future<Output = ()> + Send + 'static,
+    ) {
         let task = tokio::spawn(async move { _ = tokio::join!(process.outlive(), drain) });
         let mut leftovers = self.leftovers.lock().unwrap_or_else(PoisonError::into_inner);
-        leftovers.retain(|task| !task.is_finished());
+        leftovers.retain(|leftover| !leftover.task.is_finished());
         if leftovers.len() == MOST_LEFTOVERS {
             leftovers.pop_front();
         }
-        leftovers.push_back(AbortOnDropHandle::new(task));
+        leftovers.push_back(Leftover {
+            session_dir: session_dir.to_owned(),
+            since: SystemTime::now(),
+            task: AbortOnDropHandle::new(task),
+        });
+    }
+
+    /// Ends what a session's commands have left running since a time.
+    pub fn end_leftovers(&self, session_dir: &Path, since: SystemTime) {
+        let mut leftovers = self.leftovers.lock().unwrap_or_else(PoisonError::into_inner);
+        leftovers.retain(|leftover| leftover.session_dir != session_dir || leftover.since < since);
     }
 }
 

@@ -138,7 +138,7 @@ impl Bash {
             stop(&mut process, &mut capture).await;
         }
         let (mut output, pipes) = capture.finish(Instant::now() + LINGER).await;
-        workspace.sandbox.keep_leftovers(process, pipes.discard());
+        workspace.sandbox.keep_leftovers(&workspace.session_dir, process, pipes.discard());
 
         let exit = match ending {
             Ending::Exit(Ok(Exit::Code(code))) => Some(crate::Exit::Code(code)),

@@ -197,6 +197,10 @@ impl Core {
                     .map(|shell| self.command_task(call, &shell));
                 // A rejected call is over by now, so one that was asked about was approved.
                 let approved = call.approval_id.is_some() || self.is_granted(call);
+                let local = match call.plan.as_ref().and_then(toolbox::planned_path) {
+                    Some(path) => local.expecting(path),
+                    None => local,
+                };
                 let work = ToolWork::Local { call: local, approved, unattended: self.is_unattended(call) };
                 match background {
                     Some(_) if agent_id != MAIN_AGENT => {

@@ -54,7 +54,7 @@ impl Core {
         // A call that only waits, for a person or a subagent, has lost nothing.
         cut_calls.retain(|id| {
             agent.interactions.iter().all(|open| open.tool_call_id != *id)
-                && agent.tasks.iter().all(|task| task.tool_call_id != *id)
+                && agent.tasks.iter().all(|task| task.detached || task.tool_call_id != *id)
         });
 
         let work_lost = in_model_call || !cut_calls.is_empty();

@@ -97,6 +97,11 @@ impl Core {
         if self.timeline.session().last_seq != seen_seq {
             return Err(ApiError::new(ErrorReason::SessionBusy, "the session changed meanwhile; try again"));
         }
+        // A task would otherwise bring news into a conversation that no longer knows of it.
+        let from_turn = removed.removal.as_ref().map_or(0, |removal| removal.from_turn);
+        for task in self.open_tasks().iter().filter(|task| task.turn >= from_turn) {
+            self.cancel_task(&task.id)?;
+        }
         self.record(MAIN_AGENT, Kind::TurnsRemoved(removed));
         Ok(())
     }

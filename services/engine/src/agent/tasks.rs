@@ -2,7 +2,7 @@
 
 use myelin_proto::{
     ApiError, CancelReason, ContentPart, ErrorReason, Input, MAIN_AGENT, Origin, Task, TaskNotice,
-    TaskOutput, TaskState, ToolCall, ToolCallState, TurnStarted, event::Kind, task,
+    TaskOutput, TaskState, ToolCall, ToolCallState, TurnStarted, TurnState, event::Kind, phase, task,
 };
 use myelin_tools::{Call, Exit, Shell};
 use sha2::{Digest, Sha256};
@@ -177,13 +177,21 @@ impl Core {
         Ok(true)
     }
 
-    /// A task that ended by itself wakes an idle agent. One that was stopped or lost waits for its next turn.
+    /// A task that ended by itself wakes an idle agent. The news waits for the next turn if the task was
+    /// stopped or lost, or if it is older than the abort of a turn, or than the fork that holds it.
     pub(super) fn start_notice_turn(&mut self, agent_id: &str) {
         let Some(agent) = self.agent(agent_id).filter(|_| self.timeline.session().archived_at_ms.is_none())
         else {
             return;
         };
-        let wakes = |task: &&Task| !matches!(task.state(), TaskState::Killed | TaskState::Lost);
+        let phase = agent.agent.as_ref().and_then(|agent| agent.phase.as_ref());
+        let aborted = phase.filter(|phase| matches!(phase.kind, Some(phase::Kind::Ended(ended)) if ended.state() == TurnState::Cancelled));
+        let stale_until_ms =
+            self.timeline.session().created_at_ms.max(aborted.map_or(0, |phase| phase.since_ms));
+        let wakes = |task: &&Task| {
+            !matches!(task.state(), TaskState::Killed | TaskState::Lost)
+                && task.ended_at_ms() > stale_until_ms
+        };
         let Some((notice, input)) = agent.unannounced.iter().find(wakes).map(notice) else { return };
         let started = TurnStarted {
             turn: agent.turn_count,

@@ -25,6 +25,9 @@ pub(super) struct ConfigFile {
     pub(super) extra_skill_dirs: Vec<PathBuf>,
     pub(super) hooks: Vec<Hook>,
     pub(super) permission: PermissionTable,
+    /// Keys that may be slips, which would leave their author less protected than they believe.
+    #[serde(skip)]
+    pub(super) unknown_keys: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -117,6 +120,18 @@ pub(super) struct Model {
     pub(super) capabilities: Option<Vec<String>>,
 }
 
+/// Myelin's own top-level keys, then those of Kimi Code's that it has no use for.
+const KNOWN_KEYS: &str = "default_model default_permission_mode default_plan_mode extra_skill_dirs hooks loop_control \
+    models permission providers sandbox thinking \
+    background default_provider experimental merge_all_available_skills secondary_model services subagent telemetry";
+
+fn unknown_keys(table: &toml::Table) -> Vec<String> {
+    let top = table.keys().filter(|key| KNOWN_KEYS.split(' ').all(|known| known != *key)).cloned();
+    let permission =
+        table.get("permission").and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::keys);
+    top.chain(permission.filter(|key| *key != "rules").map(|key| format!("permission.{key}"))).collect()
+}
+
 impl ConfigFile {
     /// The error names the line and the field, and quotes no value, since any may be a key.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
@@ -128,8 +143,9 @@ impl ConfigFile {
             format!("line {}: {field}{}", before.split('\n').count(), expected.as_deref().unwrap_or(message))
         };
         let document = toml::Deserializer::parse(text).map_err(|error| describe(&error, ""))?;
-        let file: Self = serde_path_to_error::deserialize(document)
+        let mut file: Self = serde_path_to_error::deserialize(document)
             .map_err(|error| describe(error.inner(), &format!("{}: ", error.path())))?;
+        file.unknown_keys = unknown_keys(&text.parse().unwrap_or_default());
         file.check().map(|()| file)
     }
 
@@ -172,6 +188,14 @@ mod tests {
             let problem = ConfigFile::parse(text).err().unwrap();
             assert!(problem.starts_with(start) && !problem.contains("sk-secret"), "{problem}");
         }
+    }
+
+    #[test]
+    fn slips_are_noticed_and_kimi_codes_own_keys_are_not() {
+        let file =
+            ConfigFile::parse("sandbx = 'workspace'\ntelemetry = false\n[[permission.rule]]\n[services]")
+                .unwrap();
+        assert_eq!(file.unknown_keys, ["sandbx", "permission.rule"]);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use std::{
 
 use myelin_proto::{PermissionMode, Settings, Warning};
 use myelin_service::Home;
-use myelin_tools::{Rule, Sandbox, SandboxSettings, hooks::Hook};
+use myelin_tools::{Rule, Sandbox, SandboxSettings, hooks::Hook, mcp};
 use parking_lot::{Mutex, RwLock};
 
 use self::file::ConfigFile;
@@ -72,7 +72,14 @@ impl Config {
         let no_model = self.default_model().err();
         let no_model =
             no_model.map(|error| Warning { code: "model.not_configured".into(), message: error.message });
-        invalid.into_iter().chain(no_model).collect()
+        let unknown = self.file.unknown_keys.iter().map(|key| Warning {
+            code: "config.unknown_key".into(),
+            message: format!(
+                "{}: {key} is not a setting, and has no effect",
+                self.home.config_file().display()
+            ),
+        });
+        invalid.into_iter().chain(unknown).chain(no_model).collect()
     }
 }
 
@@ -105,8 +112,14 @@ fn assemble(
     mut hidden: Vec<PathBuf>,
 ) -> Config {
     // People keep these among their dotfiles and link to them.
-    let targets =
-        [home.config_file(), home.token_file()].into_iter().filter_map(|link| link.canonicalize().ok());
+    let targets = [home.config_file(), home.token_file(), home.path().join(mcp::CONFIG_FILE)]
+        .into_iter()
+        .filter_map(|link| link.canonicalize().ok());
+    let store =
+        home.store_file().canonicalize().into_iter().flat_map(|file| {
+            ["", "-wal", "-shm"].map(|end| PathBuf::from(format!("{}{end}", file.display())))
+        });
+    let targets = targets.chain(store);
     hidden.extend(targets.filter(|target| !target.starts_with(home.path())));
     let sandbox = SandboxSettings {
         mode: file.sandbox,

@@ -13,6 +13,7 @@ use myelin_proto::{
 };
 
 const INTERRUPTED: &str = "The turn above was stopped before it finished.";
+const SUMMARISED: &str = "The conversation so far was replaced by this summary. Carry on from it.";
 const REFUSED: &str = "[Left out, because the model's provider refused the request that held it.]";
 
 /// The bytes of a session's images and videos in base64, by file id.
@@ -47,10 +48,11 @@ fn reminder(text: &str) -> Arc<Message> {
 }
 
 pub(crate) fn summary_message(summary: &Summary) -> Arc<Message> {
-    reminder(&format!(
-        "The conversation so far was replaced by this summary. Carry on from it.\n\n{}",
-        summary.text
-    ))
+    reminder(&format!("{SUMMARISED}\n\n{}", summary.text))
+}
+
+pub(super) fn is_summary(message: &Message) -> bool {
+    matches!(message, Message::User { parts } if matches!(&parts[..], [Part::Text(text)] if text.lines().nth(1) == Some(SUMMARISED)))
 }
 
 /// Whether the provider found fault with what the request held, which it would do again for ever.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use myelin_llm::{Block, Message, Part};
 use myelin_timeline::estimate_tokens;
 
+use super::messages::is_summary;
+
 const MESSAGE_TOKENS: u64 = 8;
 const MEDIA_TOKENS: u64 = 1500;
 /// Texts are cut to each of these lengths in turn, before whole messages are dropped.
@@ -25,24 +27,29 @@ pub(crate) fn estimate(messages: &[Arc<Message>]) -> u64 {
 }
 
 /// The conversation without its media and thinking, and as much more as must go for it to take about
-/// `max_tokens`: first the middles of long texts, then the oldest messages but the first.
+/// `max_tokens`: first the middles of long texts, then the oldest messages but the first. An earlier
+/// summary stays whole, since it is all that is left of what it covers.
 pub(crate) fn shrink(messages: &[Arc<Message>], max_tokens: u64) -> Vec<Arc<Message>> {
     let mut kept = Vec::new();
     for max_bytes in TEXT_BYTES {
-        kept = messages.iter().map(|message| Arc::new(abridge(message, max_bytes))).collect();
+        let abridged = |message: &Arc<Message>| {
+            if is_summary(message) { message.clone() } else { Arc::new(abridge(message, max_bytes)) }
+        };
+        kept = messages.iter().map(abridged).collect();
         if estimate(&kept) <= max_tokens {
             return kept;
         }
     }
     let mut excess = estimate(&kept) - max_tokens;
+    let start = kept.iter().position(|message| is_summary(message)).unwrap_or(0) + 1;
     // Results must not outlast their calls.
-    let dropped = kept.iter().skip(1).take_while(|message| {
+    let dropped = kept.iter().skip(start).take_while(|message| {
         let goes = excess > 0 || matches!(***message, Message::Tool { .. });
         excess = excess.saturating_sub(estimate(std::slice::from_ref(message)));
         goes
     });
-    let end = 1 + dropped.count();
-    kept.drain(1.min(kept.len())..end.min(kept.len()));
+    let end = start + dropped.count();
+    kept.drain(start.min(kept.len())..end.min(kept.len()));
     kept
 }
 

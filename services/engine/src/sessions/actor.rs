@@ -1,10 +1,13 @@
 //! The actor: it takes whatever is waiting, lets the core decide, commits, and only then publishes,
 //! acknowledges and runs tools. What arrives during a commit makes up the next round.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use myelin_proto::{
-    ApiError, ErrorReason, Event, Item, MAIN_AGENT, Update, event, item, watch_server_response,
+    ApiError, ErrorReason, Event, Item, MAIN_AGENT, TurnState, Update, event, item, watch_server_response,
 };
 use myelin_store::Commit;
 use tokio::{
@@ -77,6 +80,7 @@ impl From<&Restored> for Stored {
 }
 
 pub(super) async fn run(engine: Arc<Engine>, session_id: String, mut commands: mpsc::Receiver<Command>) {
+    let mut was_busy = false;
     let outcome = async {
         let restored = restore::load(&engine.store, &session_id).await?;
         let mut actor = Actor {
@@ -93,11 +97,13 @@ pub(super) async fn run(engine: Arc<Engine>, session_id: String, mut commands: m
             deletions: Vec::new(),
         };
         let outcome = actor.serve(&mut commands).await;
+        was_busy = actor.core.timeline().session().activity.is_some_and(|activity| activity.busy);
         actor.watchers.disconnect();
         actor.jobs.stop().await;
         if actor.deletions.is_empty() { outcome } else { Err(actor.delete().await) }
     };
-    if let Err(error) = outcome.await {
+    let outcome = outcome.await;
+    if let Err(error) = &outcome {
         // Each holder of a handle is about to send a command, or to drop the handle.
         let mut pause = tokio::time::interval(Duration::from_millis(20));
         while !engine.sessions.remove_if_unused(&session_id, &commands) {
@@ -109,6 +115,13 @@ pub(super) async fn run(engine: Arc<Engine>, session_id: String, mut commands: m
     }
     drop(commands);
     engine.sessions.remove_if_stopped(&session_id);
+    // Nothing else may ever wake a session that the store's failure has left with work undone.
+    if was_busy
+        && outcome.is_err_and(|error| error.reason == ErrorReason::StorageFailed)
+        && engine.stopping.run_until_cancelled(tokio::time::sleep(STORAGE_RETRY)).await.is_some()
+    {
+        super::Handle::of(&engine, &session_id);
+    }
 }
 
 fn refuse(command: Command, error: ApiError) {
@@ -267,6 +280,7 @@ impl Actor {
             self.commit(events, items).await?;
             self.jobs.tidy(&self.core);
             self.notify_hooks(events, items);
+            self.end_leftovers(events);
         }
         for action in after_commit {
             self.jobs.start(&self.core, &[], action).await?;
@@ -275,6 +289,28 @@ impl Actor {
             self.jobs.mcp.close().await;
         }
         Ok(())
+    }
+
+    /// A process that a command leaves running ends if that turn is aborted, or the session is archived.
+    fn end_leftovers(&self, events: &[&Event]) {
+        for event in events.iter().filter(|event| event.agent_id == MAIN_AGENT) {
+            let since_ms = match &event.kind {
+                Some(event::Kind::TurnEnded(ended)) if ended.state() == TurnState::Cancelled => {
+                    event.at_ms.unsigned_abs().saturating_sub(ended.duration_ms)
+                }
+                Some(event::Kind::ArchiveChanged(changed)) if changed.archived => 0,
+                _ => continue,
+            };
+            self.end_leftovers_since(UNIX_EPOCH + Duration::from_millis(since_ms));
+        }
+    }
+
+    fn end_leftovers_since(&self, since: SystemTime) {
+        self.engine
+            .config
+            .current()
+            .sandbox
+            .end_leftovers(&self.engine.home.session_dir(&self.session_id), since);
     }
 
     fn notify_hooks(&mut self, events: &[&Event], items: &[Item]) {
@@ -295,6 +331,7 @@ impl Actor {
     async fn delete(&mut self) -> ApiError {
         let outcome = self.engine.store.delete_session(&self.session_id).await.map_err(storage_failed);
         if outcome.is_ok() {
+            self.end_leftovers_since(UNIX_EPOCH);
             let folder = self.engine.home.session_dir(&self.session_id);
             // Most sessions never had a folder.
             let _ = blocking(|| std::fs::remove_dir_all(folder)).await;

@@ -11,8 +11,10 @@ use tokio::sync::oneshot;
 use super::{Handle, restore, stopped};
 use crate::{
     agent::{Core, SessionPatch, one_line},
+    blocking,
     context::{self, Media, Rendering},
     now_ms,
+    toolbox::PLAN_BYTES,
     work::summary,
 };
 
@@ -117,7 +119,18 @@ impl Handle {
             },
             request.as_child,
         )?;
-        self.engine.store_new_session(core, Some((&self.session_id, position))).await
+        let fork = self.engine.store_new_session(core, Some((&self.session_id, position))).await?;
+        let [from, to] =
+            [&self.session_id, &fork.id].map(|id| self.engine.tool_workspace(&fork.cwd, id, None));
+        // Most sessions have no plan.
+        let _ = blocking(move || {
+            to.put_session_file(
+                &myelin_tools::plan_file("".as_ref()),
+                &from.read_bytes(&from.plan_file(), PLAN_BYTES)?,
+            )
+        })
+        .await;
+        Ok(fork)
     }
 
     pub(crate) async fn delete(&self) -> Result<(), ApiError> {

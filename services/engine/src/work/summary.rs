@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use myelin_llm::{ErrorKind, Message, Part, Piece, Progress, Request};
+use myelin_llm::{ErrorKind, Finish, Message, Part, Piece, Progress, Request};
 use myelin_proto::{Failure, FailureKind, Point, Reply, Summary, compaction_ended::Completed};
 use myelin_timeline::estimate_tokens;
 
@@ -62,13 +62,14 @@ pub(crate) async fn ask(
     let output =
         MAX_OUTPUT_TOKENS.min(window / 4).min(model.endpoint.max_output_tokens.map_or(u64::MAX, u64::from));
     let mut room = max_input.min(window.saturating_sub(output + MARGIN_TOKENS + estimate_tokens(&question)));
-    let question = Arc::new(Message::User { parts: vec![Part::Text(question)] });
-    let mut attempt = 0;
+    let (mut attempt, mut words) = (0, output / 3);
     loop {
         attempt += 1;
         let mut messages = context::shrink(conversation, room);
         let size = context::estimate(&messages);
-        messages.push(question.clone());
+        messages.push(Arc::new(Message::User {
+            parts: vec![Part::Text(format!("{question}\nNever go beyond {words} words."))],
+        }));
         let request = Request {
             system: SYSTEM,
             messages: &messages,
@@ -78,6 +79,14 @@ pub(crate) async fn ask(
             cache_key: &site.session_id,
         };
         match answer(site, &model.endpoint, request).await {
+            Ok((_, completion)) if completion.finish == Finish::Filtered => {
+                return Err(Failure::new(
+                    FailureKind::ProviderFiltered,
+                    "the provider's filter stopped the reply",
+                ));
+            }
+            // The last attempt is taken even so, since a session that cannot compact cannot go on.
+            Ok((_, completion)) if completion.finish == Finish::Length && attempt < ATTEMPTS => words /= 2,
             Ok((text, _)) if text.trim().is_empty() => {
                 return Err(Failure::new(FailureKind::ProviderRejected, "the model wrote nothing"));
             }
