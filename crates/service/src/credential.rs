@@ -26,6 +26,11 @@ impl Credential {
         (scheme.eq_ignore_ascii_case(SCHEME.as_bytes()) && !secret.is_empty()).then_some(secret)
     }
 
+    /// That of a request, to be passed on.
+    pub fn borne_by(headers: &HeaderMap) -> Option<Self> {
+        Self::new(str::from_utf8(Self::of(headers)?).ok()?)
+    }
+
     pub(crate) fn add_to(&self, headers: &mut HeaderMap) {
         headers.insert(AUTHORIZATION, self.0.clone());
     }

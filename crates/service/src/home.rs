@@ -51,6 +51,10 @@ impl Home {
         self.0.join("store.db")
     }
 
+    pub fn search_index_dir(&self) -> PathBuf {
+        self.0.join("search-index")
+    }
+
     /// Where an engine that was started on demand writes its log.
     pub fn engine_log_file(&self) -> PathBuf {
         self.0.join("engine.log")

@@ -1,11 +1,12 @@
 //! What every role of Myelin needs, and nothing of the domain: the home folder, the server token, the
-//! link to the engine, telemetry and shutdown.
+//! gRPC links and servers, telemetry and shutdown.
 
 mod credential;
-pub mod engine_socket;
+pub mod grpc;
 mod home;
 mod link;
 pub mod shutdown;
+mod socket;
 pub mod telemetry;
 pub mod token;
 
@@ -13,10 +14,21 @@ use std::{env, io, thread};
 
 pub use credential::Credential;
 pub use home::{Home, write_atomically};
-pub use link::{Authorized, EngineLink};
+pub use link::{Authorized, Link};
+pub use socket::{Lock, Socket};
 
 /// The version of this build. Local clients refuse an engine of another one.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Runs blocking work off the runtime, and passes on its panic.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
 
 /// The async runtime of a role, with a worker for every two cores unless `TOKIO_WORKER_THREADS` is set.
 ///

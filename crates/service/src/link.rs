@@ -1,4 +1,4 @@
-//! The gRPC connection to a home's engine, which outlasts that engine's restarts.
+//! The gRPC connection to one of a home's roles, which outlasts that role's restarts.
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
@@ -16,7 +16,7 @@ use tonic::body::Body;
 use tonic::transport::{Channel, Endpoint};
 use tower::{Service, ServiceExt, service_fn};
 
-use crate::{Credential, Home, engine_socket, telemetry};
+use crate::{Credential, Home, Socket, telemetry};
 
 /// The connection's window is far wider than a stream's, so that stalled streams cannot starve the rest.
 const STREAM_WINDOW: u32 = 1 << 20;
@@ -26,31 +26,32 @@ const MAX_FRAME: u32 = 256 << 10;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(25);
 
-/// One connection to the engine, made on first use and again whenever it is lost.
+/// One connection to a role, made on first use and again whenever it is lost.
 ///
-/// While there is no engine, each call waits up to the link's patience and then fails as `UNAVAILABLE`.
+/// While nothing listens, each call waits up to the link's patience and then fails as `UNAVAILABLE`.
 #[derive(Clone, Debug)]
-pub struct EngineLink {
+pub struct Link {
     channel: Channel,
-    /// Signalled after each attempt to connect that found no engine.
+    /// Signalled after each attempt to connect that found nobody.
     absences: Arc<Notify>,
     patience: Duration,
+    socket: Socket,
 }
 
-impl EngineLink {
+impl Link {
     /// Must be called inside the runtime.
-    pub fn new(home: &Home, patience: Duration) -> Self {
+    pub fn new(home: &Home, socket: Socket, patience: Duration) -> Self {
         let absences = Arc::new(Notify::new());
         let connector = {
             let (home, absences) = (home.clone(), absences.clone());
-            service_fn(move |_| dial(home.clone(), absences.clone()))
+            service_fn(move |_| dial(home.clone(), socket, absences.clone()))
         };
-        let channel = Endpoint::from_static("http://engine")
+        let channel = Endpoint::from_static("http://myelin")
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_frame_size(MAX_FRAME)
             .connect_with_connector_lazy(connector);
-        Self { channel, absences, patience }
+        Self { channel, absences, patience, socket }
     }
 
     /// A transport for generated clients that calls as the holder of `credential`.
@@ -59,7 +60,7 @@ impl EngineLink {
     }
 
     async fn send(self, mut request: Request<Body>) -> Result<Response<Body>, Status> {
-        let deadline = Instant::now() + self.patience;
+        let (deadline, role) = (Instant::now() + self.patience, self.socket.role());
         // Sending a request drops its extensions. A call that a draining engine is still answering is
         // thereby told apart from those that wait for the next engine.
         let marker = Arc::new(());
@@ -77,18 +78,18 @@ impl EngineLink {
             biased;
             response = self.channel.oneshot(request) => response.map_err(|error| {
                 let cause = Status::from_error(error.into());
-                Status::unavailable(format!("the connection to the engine failed: {}", cause.message()))
+                Status::unavailable(format!("the connection to the {role} failed: {}", cause.message()))
             }),
-            () = out_of_patience => Err(Status::unavailable("the engine is not running")),
+            () = out_of_patience => Err(Status::unavailable(format!("the {role} is not running"))),
         }
     }
 }
 
-/// Tries until there is an engine. The channel polls this only while some call is waiting.
-async fn dial(home: Home, absences: Arc<Notify>) -> io::Result<TokioIo<UnixStream>> {
+/// Tries until someone listens. The channel polls this only while some call is waiting.
+async fn dial(home: Home, socket: Socket, absences: Arc<Notify>) -> io::Result<TokioIo<UnixStream>> {
     let started = Instant::now();
     loop {
-        match engine_socket::connect(&home).await {
+        match socket.connect(&home).await {
             Err(error) if means_absent(&error) => absences.notify_waiters(),
             outcome => return outcome.map(TokioIo::new),
         }
@@ -103,8 +104,15 @@ fn means_absent(error: &io::Error) -> bool {
 /// A client transport that adds a credential and the current span's trace context to each call.
 #[derive(Clone, Debug)]
 pub struct Authorized {
-    link: EngineLink,
+    link: Link,
     credential: Credential,
+}
+
+impl Authorized {
+    /// The same caller, over another link.
+    pub fn through(&self, link: &Link) -> Self {
+        link.with(&self.credential)
+    }
 }
 
 impl Service<Request<Body>> for Authorized {
@@ -147,7 +155,7 @@ mod tests {
 
     impl Echo {
         fn start(home: &Home, answers: usize) -> Self {
-            let listener = engine_socket::listen(home, &engine_socket::lock(home).unwrap().unwrap());
+            let listener = Socket::Engine.listen(home, &Socket::Engine.lock(home).unwrap().unwrap());
             let incoming = UnixListenerStream::new(listener.unwrap());
             let (received, answers) = (Arc::new(Notify::new()), Arc::new(Semaphore::new(answers)));
             let shared = (received.clone(), answers.clone());
@@ -170,7 +178,7 @@ mod tests {
         }
     }
 
-    fn call(link: &EngineLink) -> <Authorized as Service<Request<Body>>>::Future {
+    fn call(link: &Link) -> <Authorized as Service<Request<Body>>>::Future {
         let request = Request::post("/echo").body(Body::empty()).unwrap();
         link.with(&Credential::new("密码").unwrap()).call(request)
     }
@@ -179,7 +187,7 @@ mod tests {
     async fn calls_wait_for_an_engine_and_for_its_successor() {
         let scratch = tempfile::tempdir().unwrap();
         let home = Home::open(scratch.path()).unwrap();
-        let link = EngineLink::new(&home, Duration::from_secs(60));
+        let link = Link::new(&home, Socket::Engine, Duration::from_secs(60));
         for _ in 0..2 {
             let (response, echo) = tokio::join!(call(&link), async {
                 link.absences.notified().await;
@@ -195,7 +203,7 @@ mod tests {
     async fn queued_calls_lose_patience_together_and_the_link_recovers() {
         let scratch = tempfile::tempdir().unwrap();
         let home = Home::open(scratch.path()).unwrap();
-        let link = EngineLink::new(&home, Duration::from_millis(50));
+        let link = Link::new(&home, Socket::Engine, Duration::from_millis(50));
         let calls: JoinSet<_> = (0..3000).map(|_| call(&link)).collect();
         for outcome in calls.join_all().await {
             assert_eq!(outcome.unwrap_err().code(), Code::Unavailable);
@@ -208,7 +216,7 @@ mod tests {
     async fn a_draining_engine_may_finish_its_answer() {
         let scratch = tempfile::tempdir().unwrap();
         let home = Home::open(scratch.path()).unwrap();
-        let link = EngineLink::new(&home, Duration::ZERO);
+        let link = Link::new(&home, Socket::Engine, Duration::ZERO);
         let echo = Echo::start(&home, 0);
         let (response, ()) = tokio::join!(call(&link), async {
             echo.received.notified().await;
