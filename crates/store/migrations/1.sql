@@ -1,4 +1,4 @@
--- Flags and times are integers, and each `body` is a protobuf message of myelin.v1.
+-- Flags and times are integers, and each `body` is a protobuf message of myelin.v1 and its CRC-32.
 
 CREATE TABLE workspaces (
     id TEXT PRIMARY KEY,
@@ -56,6 +56,23 @@ CREATE TABLE items (
     PRIMARY KEY (session_id, agent_id, turn, position, kind)
 );
 CREATE INDEX items_by_id ON items (session_id, id) WHERE id IS NOT NULL;
+
+-- The change feed: a row for each turn, and one with an empty `agent_id` for each title. A deleted session
+-- leaves one with the `turn` -1. `opened_in` is the position of the log entry that began a running turn, or 0.
+CREATE TABLE changes (
+    session_id TEXT NOT NULL,
+    agent_id TEXT NOT NULL,
+    turn BIGINT NOT NULL,
+    opened_in BIGINT NOT NULL,
+    number BIGINT NOT NULL UNIQUE,
+    PRIMARY KEY (session_id, agent_id, turn)
+);
+
+-- A random `id` for the changes that one writer numbered.
+CREATE TABLE lineages (
+    first_number BIGINT PRIMARY KEY,
+    id BIGINT NOT NULL
+);
 
 -- Body: StoredFile. `owner` is a session's id, or empty for an upload. A file's row is written after its chunks.
 CREATE TABLE files (

@@ -2,9 +2,9 @@
 
 use myelin_proto::Workspace;
 use sqlx::{AnyConnection, Connection};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::{Error, Result, Store, StoredToken, files, items, log, tokens, workspaces};
+use crate::{Error, Result, Store, StoredToken, feed, files, items, log, tokens, workspaces};
 
 /// Writes that can wait at once, and so the size of the largest group.
 const QUEUE: usize = 1024;
@@ -19,6 +19,16 @@ pub(crate) enum Write {
     DeleteToken { name: String },
 }
 
+impl Write {
+    fn adds_to_feed(&self) -> bool {
+        match self {
+            Self::Session(rows) => !rows.marks.is_empty(),
+            Self::Items { .. } | Self::DeleteSession { .. } => true,
+            _ => false,
+        }
+    }
+}
+
 pub(crate) struct Request {
     write: Write,
     done: oneshot::Sender<Result<()>>,
@@ -27,6 +37,8 @@ pub(crate) struct Request {
 pub struct Writer {
     connection: AnyConnection,
     requests: mpsc::Receiver<Request>,
+    feed_grew: watch::Sender<()>,
+    has_lineage: bool,
 }
 
 impl Store {
@@ -38,9 +50,10 @@ impl Store {
 }
 
 impl Writer {
-    pub(crate) fn new(connection: AnyConnection) -> (mpsc::Sender<Request>, Self) {
+    pub(crate) fn new(connection: AnyConnection) -> (mpsc::Sender<Request>, watch::Receiver<()>, Self) {
         let (sender, requests) = mpsc::channel(QUEUE);
-        (sender, Self { connection, requests })
+        let (feed_grew, watcher) = watch::channel(());
+        (sender, watcher, Self { connection, requests, feed_grew, has_lineage: false })
     }
 
     /// Commits writes until every [`Store`] is gone.
@@ -62,9 +75,13 @@ impl Writer {
 
     /// sqlx's own transactions lose count when SQLite rolls back by itself, as it may on a full disk.
     async fn transact(&mut self, group: &[Request]) -> Result<()> {
+        let adds_to_feed = group.iter().any(|request| request.write.adds_to_feed());
         let connection = &mut self.connection;
         let outcome = async {
             sqlx::query("BEGIN").execute(&mut *connection).await?;
+            if adds_to_feed && !self.has_lineage {
+                feed::begin_lineage(connection).await?;
+            }
             for request in group {
                 apply(connection, &request.write).await?;
             }
@@ -75,6 +92,9 @@ impl Writer {
         if outcome.is_err() {
             // This fails only if there is nothing left to roll back.
             let _ = sqlx::query("ROLLBACK").execute(connection).await;
+        } else if adds_to_feed {
+            self.has_lineage = true;
+            self.feed_grew.send_replace(());
         }
         outcome
     }
@@ -83,7 +103,10 @@ impl Writer {
 async fn apply(connection: &mut AnyConnection, write: &Write) -> Result<()> {
     match write {
         Write::Session(rows) => log::write(connection, rows).await,
-        Write::Items { session_id, rows } => items::write(connection, session_id, rows).await,
+        Write::Items { session_id, rows } => {
+            items::write(connection, session_id, rows).await?;
+            feed::write(connection, session_id, &feed::Mark::Everything).await
+        }
         Write::DeleteSession { id } => log::delete(connection, id).await,
         Write::File(write) => files::write(connection, write).await,
         Write::Workspace(workspace) => workspaces::write(connection, workspace).await,
