@@ -12,8 +12,8 @@ use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::dialogue::{Dialogue, Progress, Response};
 use super::output::{Closed, Output};
-use crate::local_engine::{LocalEngine, reason_of, sessions};
 use crate::report::{Report, name_of};
+use myelin_client::{LocalEngine, reason_of, sessions};
 
 pub(super) struct Asker {
     session_id: String,

@@ -2,15 +2,15 @@
 
 use myelin_proto::event::Kind;
 use myelin_proto::{
-    ApiError, EVERY_AGENT, ErrorReason, WatchSessionRequest, WatchSessionResponse, watch_session_response,
+    ApiError, EVERY_AGENT, WatchSessionRequest, WatchSessionResponse, watch_session_response,
 };
 use tonic::{Code, Status, Streaming};
 
 use super::asker::Asker;
 use super::output::{Closed, Output};
 use super::submission::Submission;
-use crate::local_engine::{LocalEngine, is_disconnection, sessions};
 use crate::report::{Outcome, Report, Tracker};
+use myelin_client::{LocalEngine, is_passing, sessions};
 
 pub(super) async fn follow(
     engine: &mut LocalEngine,
@@ -110,13 +110,4 @@ impl Follower<'_> {
     fn show_progress(&mut self) -> Result<(), Closed> {
         self.tracker.take_reports().iter().try_for_each(|report| self.output.show(report))
     }
-}
-
-/// Whether watching again can be expected to work.
-fn is_passing(status: &Status) -> bool {
-    let error = ApiError::from(status.clone());
-    // A status with a source was made by the transport, when the connection broke.
-    is_disconnection(&error)
-        || error.reason == ErrorReason::LimitReached
-        || std::error::Error::source(status).is_some()
 }

@@ -20,9 +20,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::output::{Closed, Output};
 use self::submission::Submission;
-use crate::local_engine::LocalEngine;
 use crate::report::{Ending, Outcome, Report};
 use crate::say;
+use myelin_client::LocalEngine;
 
 /// The statuses that a shell reports for a process that SIGINT or SIGPIPE ended.
 const INTERRUPTED_EXIT: u8 = 130;
@@ -85,15 +85,11 @@ async fn run(
     let _watch = AbortOnDropHandle::new(tokio::spawn(watch));
 
     let followed = follow::follow(&mut engine, &submission, queued, output).await;
-    let tidy = async {
-        // With nobody to read it, the agent should not go on working.
-        if followed.as_ref().is_err_and(anyhow::Error::is::<Closed>) {
-            submission.abort(&mut engine).await?;
-        }
-        submission.restore_mode(&mut engine).await
-    };
-    if !matches!(timeout(TIDY_LIMIT, tidy).await, Ok(Ok(()))) {
-        say("the engine could not be told that this run is over; the session may keep its turn and mode");
+    // With nobody to read it, the agent should not go on working.
+    if followed.as_ref().is_err_and(anyhow::Error::is::<Closed>)
+        && !matches!(timeout(TIDY_LIMIT, submission.abort(&mut engine)).await, Ok(Ok(())))
+    {
+        say("the engine could not be told that this run is over; the session may keep its turn");
     }
     Ok(followed.unwrap_or_else(|error| failure(error, Some(submission.session_id))))
 }

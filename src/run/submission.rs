@@ -1,18 +1,15 @@
 //! A run's prompt: the session that it goes to, and the calls that start and stop it.
 
-use std::env;
+use anyhow::Context;
 
-use anyhow::{Context, ensure};
-use myelin_proto::workspace_service_client::WorkspaceServiceClient;
 use myelin_proto::{
-    AbortPromptRequest, AttachClientRequest, Client, ContentPart, CreateSessionRequest, ErrorReason,
-    GetSessionRequest, ListSessionsRequest, PermissionMode, PromptState, RegisterWorkspaceRequest, Session,
-    SettingsPatch, SubmitPromptRequest, UpdateSessionRequest,
+    ContentPart, CreateSessionRequest, ErrorReason, PermissionMode, PromptState, Session, SettingsPatch,
+    SubmitPromptRequest, Terms,
 };
 use ulid::Ulid;
 
 use super::Flags;
-use crate::local_engine::{LocalEngine, reason_of, sessions};
+use myelin_client::{LocalEngine, reason_of, sessions, this_client, working_folder};
 
 #[derive(Clone)]
 pub(super) struct Submission {
@@ -23,15 +20,13 @@ pub(super) struct Submission {
     pub(super) turn_count: u32,
     model: Option<String>,
     mode: PermissionMode,
-    /// The session asked for approvals, and will not during this run.
-    lifts_approvals: bool,
 }
 
 impl Submission {
     pub(super) async fn prepare(engine: &mut LocalEngine, flags: &Flags) -> anyhow::Result<Self> {
         let session = match &flags.session {
-            Some(id) => get_session(engine, id).await?,
-            None if flags.continue_latest => latest_session(engine).await?,
+            Some(id) => engine.session(id).await?,
+            None if flags.continue_latest => engine.latest_session(working_folder()?).await?,
             None => new_session(engine).await?,
         };
         let default_mode = engine.server.default_settings.as_ref().map(|settings| settings.permission_mode());
@@ -40,20 +35,12 @@ impl Submission {
             None | Some(PermissionMode::Unspecified) => PermissionMode::Manual,
             Some(mode) => mode,
         };
-        let lifts_approvals = mode != PermissionMode::Manual
-            && session.settings.unwrap_or_default().permission_mode() == PermissionMode::Manual;
-        ensure!(
-            !(lifts_approvals && session.activity.unwrap_or_default().busy),
-            "the session is in a turn that asks for approvals, and this run's mode would lift them for that \
-             turn too; wait for it, or run in manual mode (without --yolo)"
-        );
         Ok(Self {
             session_id: session.id,
             prompt_id: format!("msg_{}", Ulid::generate()),
             turn_count: session.turn_count,
             model: flags.model.clone(),
             mode,
-            lifts_approvals,
         })
     }
 
@@ -63,7 +50,8 @@ impl Submission {
             session_id: self.session_id.clone(),
             prompt_id: Some(self.prompt_id.clone()),
             content: vec![ContentPart::text(prompt)],
-            settings: Some(SettingsPatch { model: self.model.clone(), ..mode_patch(self.mode) }),
+            settings: Some(SettingsPatch { model: self.model.clone(), ..SettingsPatch::default() }),
+            terms: Some(Terms { permission_mode: self.mode.into(), ..Terms::default() }),
             client: Some(this_client()),
             ..SubmitPromptRequest::default()
         };
@@ -77,78 +65,16 @@ impl Submission {
 
     /// Lets a new engine go on with the turn, which needs this process's environment.
     pub(super) async fn attach_client(&self, engine: &mut LocalEngine) -> anyhow::Result<()> {
-        let request =
-            &AttachClientRequest { session_id: self.session_id.clone(), client: Some(this_client()) };
-        engine.call(|link| async { sessions(link).attach_client(request.clone()).await }).await?;
-        Ok(())
+        engine.attach_client(&self.session_id, this_client()).await
     }
 
     pub(super) async fn abort(&self, engine: &mut LocalEngine) -> anyhow::Result<()> {
-        let request = &AbortPromptRequest {
-            session_id: self.session_id.clone(),
-            prompt_id: Some(self.prompt_id.clone()),
-        };
-        match engine.call(|link| async { sessions(link).abort_prompt(request.clone()).await }).await {
-            // It has ended by itself.
-            Err(error) if reason_of(&error) == Some(ErrorReason::PromptNotFound) => Ok(()),
-            outcome => outcome.map(drop),
-        }
+        engine.abort(&self.session_id, Some(self.prompt_id.clone())).await
     }
-
-    /// A mode stays with its session, and other clients must not inherit a laxer one from this run.
-    pub(super) async fn restore_mode(&self, engine: &mut LocalEngine) -> anyhow::Result<()> {
-        if self.lifts_approvals {
-            let request = &UpdateSessionRequest {
-                session_id: self.session_id.clone(),
-                settings: Some(mode_patch(PermissionMode::Manual)),
-                ..UpdateSessionRequest::default()
-            };
-            engine.call(|link| async { sessions(link).update_session(request.clone()).await }).await?;
-        }
-        Ok(())
-    }
-}
-
-fn mode_patch(mode: PermissionMode) -> SettingsPatch {
-    SettingsPatch { permission_mode: mode.into(), ..SettingsPatch::default() }
-}
-
-/// A variable that is not valid UTF-8 cannot be sent, and is left out.
-fn this_client() -> Client {
-    let text =
-        env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    Client { environment: text.collect() }
-}
-
-fn working_folder() -> anyhow::Result<String> {
-    let folder = env::current_dir().context("cannot find the working folder")?;
-    Ok(folder.to_str().context("the working folder's path must be valid UTF-8")?.to_owned())
 }
 
 async fn new_session(engine: &mut LocalEngine) -> anyhow::Result<Session> {
     let request = &CreateSessionRequest { cwd: Some(working_folder()?), ..CreateSessionRequest::default() };
     let created = engine.call(|link| async { sessions(link).create_session(request.clone()).await }).await?;
     created.session.context("the engine made no session")
-}
-
-async fn get_session(engine: &mut LocalEngine, id: &str) -> anyhow::Result<Session> {
-    let request = &GetSessionRequest { session_id: id.to_owned() };
-    let found = engine.call(|link| async { sessions(link).get_session(request.clone()).await }).await?;
-    found.session.context("the engine returned no session")
-}
-
-async fn latest_session(engine: &mut LocalEngine) -> anyhow::Result<Session> {
-    let request = &RegisterWorkspaceRequest { root: working_folder()?, name: None };
-    let register =
-        |link| async { WorkspaceServiceClient::new(link).register_workspace(request.clone()).await };
-    let workspace = engine.call(register).await?.workspace.context("the engine returned no workspace")?;
-    let request = &ListSessionsRequest {
-        page_size: 1,
-        workspace_id: Some(workspace.id),
-        archived: Some(false),
-        has_prompt: Some(true),
-        ..ListSessionsRequest::default()
-    };
-    let mut page = engine.call(|link| async { sessions(link).list_sessions(request.clone()).await }).await?;
-    page.sessions.pop().with_context(|| format!("there is no session to continue in {}", workspace.root))
 }

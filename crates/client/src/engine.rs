@@ -10,14 +10,14 @@ use anyhow::{Context, bail, ensure};
 use myelin_proto::server_service_client::ServerServiceClient;
 use myelin_proto::session_service_client::SessionServiceClient;
 use myelin_proto::{ApiError, ErrorReason, GetServerRequest, GetServerResponse};
-use myelin_service::{Authorized, Credential, EngineLink, Home, VERSION, token};
+use myelin_service::{Authorized, Credential, Home, Link, Socket, VERSION, token};
 use secrecy::ExposeSecret;
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep, timeout};
 use tonic::{Response, Status};
 
 /// How long one engine may take to make way for the next, its drain included.
-pub(crate) const HANDOVER_LIMIT: Duration = Duration::from_secs(20);
+pub const HANDOVER_LIMIT: Duration = Duration::from_secs(20);
 /// How long a client that lost its engine leaves to a supervisor before it starts one itself.
 const SUPERVISOR_HEAD_START: Duration = Duration::from_millis(500);
 const ATTACH_POLL: Duration = Duration::from_millis(5);
@@ -25,17 +25,18 @@ const REATTACH_PAUSE: Duration = Duration::from_millis(50);
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
 /// A connection, as the owner, to an engine that has answered.
-pub(crate) struct LocalEngine {
+#[derive(Clone)]
+pub struct LocalEngine {
     home: Home,
     transport: Authorized,
-    pub(crate) server: GetServerResponse,
+    pub server: GetServerResponse,
 }
 
 /// Asks the home's engine about itself. `None` if there is none, or it is stopping.
-pub(crate) async fn probe(home: &Home) -> anyhow::Result<Option<LocalEngine>> {
+pub async fn probe(home: &Home) -> anyhow::Result<Option<LocalEngine>> {
     let credential = Credential::new(token::load_or_create(home)?.expose_secret())
         .with_context(|| format!("{} must hold one line of text", home.token_file().display()))?;
-    let transport = EngineLink::new(home, Duration::ZERO).with(&credential);
+    let transport = Link::new(home, Socket::Engine, Duration::ZERO).with(&credential);
     match answer(ServerServiceClient::new(transport.clone()).get_server(GetServerRequest {}).await) {
         Ok(server) => Ok(Some(LocalEngine { home: home.clone(), transport, server })),
         Err(error) if error.reason == ErrorReason::Unavailable => Ok(None),
@@ -43,43 +44,52 @@ pub(crate) async fn probe(home: &Home) -> anyhow::Result<Option<LocalEngine>> {
     }
 }
 
-pub(crate) fn answer<T>(outcome: Result<Response<T>, Status>) -> Result<T, ApiError> {
+pub fn answer<T>(outcome: Result<Response<T>, Status>) -> Result<T, ApiError> {
     Ok(outcome?.into_inner())
 }
 
 /// Why the engine refused, if that is what `error` is.
-pub(crate) fn reason_of(error: &anyhow::Error) -> Option<ErrorReason> {
+pub fn reason_of(error: &anyhow::Error) -> Option<ErrorReason> {
     error.downcast_ref::<ApiError>().map(|error| error.reason)
 }
 
 /// Whether attaching again may cure `error`: the engine went away, or the token was rotated.
-pub(crate) fn is_disconnection(error: &ApiError) -> bool {
+pub fn is_disconnection(error: &ApiError) -> bool {
     matches!(error.reason, ErrorReason::Unavailable | ErrorReason::Unauthenticated)
 }
 
-pub(crate) fn sessions(transport: Authorized) -> SessionServiceClient<Authorized> {
+/// Whether opening a stream again can be expected to work, after it ended with `status`.
+pub fn is_passing(status: &Status) -> bool {
+    let error = ApiError::from(status.clone());
+    // A status with a source was made by the transport, when the connection broke.
+    is_disconnection(&error)
+        || error.reason == ErrorReason::LimitReached
+        || std::error::Error::source(status).is_some()
+}
+
+pub fn sessions(transport: Authorized) -> SessionServiceClient<Authorized> {
     // The engine bounds what it sends, and a snapshot may be far larger than the default allows.
     SessionServiceClient::new(transport).max_decoding_message_size(usize::MAX)
 }
 
 impl LocalEngine {
-    pub(crate) async fn attach(home: &Home) -> anyhow::Result<Self> {
+    pub async fn attach(home: &Home) -> anyhow::Result<Self> {
         Self::attach_or_start(home, Instant::now()).await
     }
 
     /// Finds the successor of an engine that was lost.
-    pub(crate) async fn reattach(&mut self) -> anyhow::Result<()> {
+    pub async fn reattach(&mut self) -> anyhow::Result<()> {
         sleep(REATTACH_PAUSE).await;
         *self = Self::attach_or_start(&self.home, Instant::now() + SUPERVISOR_HEAD_START).await?;
         Ok(())
     }
 
-    pub(crate) fn transport(&self) -> Authorized {
+    pub fn transport(&self) -> Authorized {
         self.transport.clone()
     }
 
     /// Makes a call that is safe to repeat, again on the next engine if this one goes away.
-    pub(crate) async fn call<T, Call>(&mut self, call: impl Fn(Authorized) -> Call) -> anyhow::Result<T>
+    pub async fn call<T, Call>(&mut self, call: impl Fn(Authorized) -> Call) -> anyhow::Result<T>
     where
         Call: Future<Output = Result<Response<T>, Status>>,
     {

@@ -1,0 +1,9 @@
+//! What the clients on the engine's machine share: reaching the engine across restarts, and finding sessions.
+
+mod engine;
+mod session;
+
+pub use engine::{
+    HANDOVER_LIMIT, LocalEngine, answer, is_disconnection, is_passing, probe, reason_of, sessions,
+};
+pub use session::{this_client, working_folder};

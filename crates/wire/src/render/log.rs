@@ -1,0 +1,133 @@
+//! Reading a session's log from the engine, as records.
+
+use myelin_client::sessions;
+use myelin_proto::event::Kind;
+use myelin_proto::file_service_client::FileServiceClient;
+use myelin_proto::{
+    ApiError, DownloadFileRequest, ErrorReason, Event, ListEventsRequest, RECORDING_FILE,
+    download_file_response,
+};
+use myelin_service::Authorized;
+use serde::Serialize;
+use tonic::Status;
+
+use super::{Files, Renderer, seconds};
+use crate::record::{Header, Line, Record};
+
+/// A session's whole record.
+pub async fn records(engine: Authorized, session_id: &str) -> Result<Vec<Record>, Status> {
+    let mut all = Vec::new();
+    Reader::new(session_id).read(&engine, u64::MAX, |_, records| all.extend(records)).await?;
+    Ok(all)
+}
+
+/// The contents of a session's `wire.jsonl`.
+pub async fn jsonl(engine: Authorized, session_id: &str) -> Result<Vec<u8>, Status> {
+    let mut file = Vec::new();
+    write_line(&mut file, &Header::default());
+    let write = |_, records: Vec<Record>| records.iter().for_each(|record| write_line(&mut file, record));
+    Reader::new(session_id).read(&engine, u64::MAX, write).await?;
+    Ok(file)
+}
+
+pub(crate) fn write_line(buffer: &mut Vec<u8>, value: &impl Serialize) {
+    // Neither a buffer nor a type whose keys are all strings can fail.
+    let _ = serde_json::to_writer(&mut *buffer, value);
+    buffer.push(b'\n');
+}
+
+/// Goes through a session's events once. After a failure it can go on from where it was.
+pub struct Reader {
+    session_id: String,
+    renderer: Renderer,
+    position: u64,
+}
+
+impl Reader {
+    pub fn new(session_id: &str) -> Self {
+        Self { session_id: session_id.to_owned(), renderer: Renderer::default(), position: 0 }
+    }
+
+    pub fn renderer(&self) -> &Renderer {
+        &self.renderer
+    }
+
+    /// Hands over each stored event that is new, up to a position, with its records.
+    pub async fn read(
+        &mut self,
+        engine: &Authorized,
+        until: u64,
+        mut each: impl FnMut(Event, Vec<Record>),
+    ) -> Result<(), Status> {
+        let request =
+            ListEventsRequest { session_id: self.session_id.clone(), after_position: self.position };
+        let mut commits = sessions(engine.clone()).list_events(request).await?.into_inner();
+        while let Some(commit) = commits.message().await? {
+            let mut recording = self.recording(engine, &commit.events).await?;
+            for event in commit.events {
+                if event.position > until {
+                    return Ok(());
+                }
+                let records = match &mut recording {
+                    Some(recording) => {
+                        self.render(&event, &Files::default());
+                        std::mem::take(recording)
+                    }
+                    None => self.take(engine, &event).await?,
+                };
+                each(event, records);
+            }
+        }
+        Ok(())
+    }
+
+    /// Renders the next durable event.
+    pub async fn take(&mut self, engine: &Authorized, event: &Event) -> Result<Vec<Record>, Status> {
+        let mut files = Files::default();
+        for id in Files::needed_by(event) {
+            files.0.extend(self.download(engine, id).await?.map(|bytes| (id.to_owned(), bytes)));
+        }
+        Ok(self.render(event, &files))
+    }
+
+    fn render(&mut self, event: &Event, files: &Files) -> Vec<Record> {
+        self.position = event.position;
+        let messages = self.renderer.render(event, files).into_iter();
+        messages.map(|message| Record { timestamp: seconds(event.at_ms), message }).collect()
+    }
+
+    /// An import is a first commit that holds turns. What it was made from has more than its events kept.
+    async fn recording(&self, engine: &Authorized, commit: &[Event]) -> Result<Option<Vec<Record>>, Status> {
+        if self.position > 0 || !commit.iter().any(|event| matches!(event.kind, Some(Kind::TurnStarted(_)))) {
+            return Ok(None);
+        }
+        let Some(file) = self.download(engine, RECORDING_FILE).await? else { return Ok(None) };
+        let text = String::from_utf8_lossy(&file);
+        let records =
+            text.trim_start_matches('\u{feff}').lines().filter_map(|line| match serde_json::from_str(line) {
+                Ok(Line::Record(record)) => Some(*record),
+                Ok(Line::Header(_)) | Err(_) => None,
+            });
+        Ok(Some(records.collect()))
+    }
+
+    /// `None` if there is no such file.
+    async fn download(&self, engine: &Authorized, id: &str) -> Result<Option<Vec<u8>>, Status> {
+        let (file_id, session_id) = (id.to_owned(), Some(self.session_id.clone()));
+        let request = DownloadFileRequest { file_id, session_id, ..DownloadFileRequest::default() };
+        let download = async {
+            let mut files = FileServiceClient::new(engine.clone()).max_decoding_message_size(usize::MAX);
+            let (mut responses, mut bytes) = (files.download_file(request).await?.into_inner(), Vec::new());
+            while let Some(response) = responses.message().await? {
+                if let Some(download_file_response::Kind::Data(data)) = response.kind {
+                    bytes.extend(data);
+                }
+            }
+            Ok::<_, Status>(bytes)
+        };
+        match download.await {
+            Err(status) if ApiError::from(status.clone()).reason == ErrorReason::FileNotFound => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+}
