@@ -129,12 +129,16 @@ async fn admit(
 
 /// Empty if the request has none.
 fn secret(headers: &HeaderMap) -> &[u8] {
-    let offered = || {
-        let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter();
-        let mut protocols = lists.flat_map(|list| list.as_bytes().split(|byte| *byte == b','));
-        protocols.find_map(|protocol| protocol.trim_ascii().strip_prefix(BEARER_PROTOCOL))
-    };
-    Credential::of(headers).or_else(offered).unwrap_or_default()
+    Credential::of(headers)
+        .or_else(|| bearer_protocol(headers)?.strip_prefix(BEARER_PROTOCOL))
+        .unwrap_or_default()
+}
+
+/// The offered subprotocol that carries a credential, whole.
+pub(crate) fn bearer_protocol(headers: &HeaderMap) -> Option<&[u8]> {
+    let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter();
+    let protocols = lists.flat_map(|list| list.as_bytes().split(|byte| *byte == b','));
+    protocols.map(<[u8]>::trim_ascii).find(|protocol| protocol.starts_with(BEARER_PROTOCOL))
 }
 
 #[cfg(test)]

@@ -21,17 +21,39 @@ pub(crate) enum Id<'a> {
     ToolFrame(u32, u32, &'a str),
     /// In v3: turn, step and block.
     TextMessage(u32, u32, u32),
+    /// In v3: a prompt's message has the prompt's id.
+    Prompt(&'a str),
+    /// In v3: the input that began a turn without a prompt.
+    TurnInput(u32),
+    /// In v3: turn, step and block of input that is not a prompt.
+    StepInput(u32, u32, u32),
     /// A marker's kind and number.
     System(&'static str, u32),
+    /// Where the task with this id went to the background.
+    TaskRef(&'a str),
 }
 
-impl Id<'_> {
-    pub(super) fn of_marker(marker: &proto::Marker, kind: &proto::marker::Kind) -> Self {
-        let kind = match kind {
-            proto::marker::Kind::Interruption(_) => "interruption",
-            proto::marker::Kind::Notice(_) => "notice",
+impl<'a> Id<'a> {
+    pub(super) fn of_marker(marker: &'a proto::Marker) -> Option<Self> {
+        use proto::marker::Kind;
+        let kind = match marker.kind.as_ref()? {
+            Kind::TaskDetached(task_id) => return Some(Self::TaskRef(task_id)),
+            Kind::Interruption(_) => "interruption",
+            Kind::Notice(_) | Kind::Warning(_) => "notice",
+            Kind::Compaction(_) => "compaction",
+            Kind::PlanEntered(_) => "plan.enter",
+            Kind::PlanExited(_) => "plan.exit",
+            Kind::Hook(_) => "hook",
+            Kind::Undo(_) => "undo",
+            Kind::Clear(_) => "clear",
         };
-        Self::System(kind, marker.number)
+        Some(Self::System(kind, marker.number))
+    }
+
+    /// The turns and the markers that are gone.
+    pub(super) fn removed_by(removal: &'a proto::Removal) -> impl Iterator<Item = Self> {
+        let markers = removal.markers.iter().filter_map(Self::of_marker);
+        (removal.from_turn..removal.turn_count).map(Self::Turn).chain(markers)
     }
 }
 
@@ -43,6 +65,10 @@ impl fmt::Display for Id<'_> {
             Self::TextFrame(turn, step, block) => write!(f, "t{turn}.{step}.f{block}"),
             Self::ToolFrame(turn, step, call) => write!(f, "t{turn}.{step}.{call}"),
             Self::TextMessage(turn, step, block) => write!(f, "t{turn}.{step}.a{block}"),
+            Self::Prompt(id) => f.write_str(id),
+            Self::TurnInput(turn) => write!(f, "t{turn}.u0"),
+            Self::StepInput(turn, step, block) => write!(f, "t{turn}.{step}.u{block}"),
+            Self::TaskRef(task_id) => write!(f, "ref-{task_id}"),
             Self::System(kind, number) => write!(f, "sys_{kind}_{number}"),
         }
     }

@@ -25,7 +25,9 @@ macro_rules! typed_objects {
 }
 
 pub(crate) mod ids;
+mod notes;
 mod status;
+mod tasks;
 pub(crate) mod transcript;
 pub(crate) mod v1;
 pub(crate) mod v3;

@@ -79,6 +79,7 @@ pub(crate) struct AgentStatus<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     thinking_effort: Option<&'a str>,
     permission: PermissionMode,
+    plan_mode: bool,
     usage: AgentUsage<'a>,
     context_tokens: u64,
     /// 0 when it is not known.
@@ -106,6 +107,7 @@ impl<'a> From<&'a proto::Agent> for AgentStatus<'a> {
             model: settings.and_then(|settings| non_empty(&settings.model)),
             thinking_effort: settings.and_then(|settings| non_empty(&settings.thinking)),
             permission: settings.map(|settings| settings.permission_mode().into()).unwrap_or_default(),
+            plan_mode: settings.is_some_and(|settings| settings.plan_mode),
             usage: AgentUsage {
                 by_model: usage_by_model(agent),
                 current_turn: agent.turn_usage.unwrap_or_default().into(),

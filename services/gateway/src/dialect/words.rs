@@ -21,6 +21,7 @@ pub(super) fn failure_code(failure: &proto::Failure) -> &'static str {
         ContextOverflow => "context.overflow",
         ModelNotConfigured => "model.not_configured",
         MaxSteps => "loop.max_steps_exceeded",
+        CompactionFailed => "compaction.failed",
     }
 }
 
@@ -58,35 +59,6 @@ impl InterruptReason {
             proto::FailureKind::MaxSteps => Self::MaxSteps,
             proto::FailureKind::ProviderFiltered => Self::Filtered,
             _ => Self::Error,
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
-pub(crate) struct Notice<'a> {
-    level: &'static str,
-    code: &'static str,
-    message: &'a str,
-}
-
-impl<'a> From<&'a proto::Failure> for Notice<'a> {
-    fn from(failure: &'a proto::Failure) -> Self {
-        Self { level: "error", code: failure_code(failure), message: &failure.message }
-    }
-}
-
-#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub(crate) enum TurnOrigin {
-    User,
-    Other,
-}
-
-impl From<proto::Origin> for TurnOrigin {
-    fn from(origin: proto::Origin) -> Self {
-        match origin {
-            proto::Origin::User => Self::User,
-            proto::Origin::Unspecified | proto::Origin::ParentAgent => Self::Other,
         }
     }
 }
@@ -247,22 +219,22 @@ pub(super) fn answers(questionnaire: &proto::Questionnaire) -> BTreeMap<&str, St
     questionnaire.answers_in_words().collect()
 }
 
+/// Stands for a mode that is on. Plan mode has nothing more to say.
 #[derive(Debug, Clone, Copy, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum TaskState {
-    Running,
-    Completed,
-    Failed,
-    Killed,
+pub(crate) struct ModeOn {}
+
+#[derive(Debug, Clone, Copy, Serialize, ToSchema)]
+pub(crate) struct Modes {
+    /// Null only in an operation, where it turns the mode off.
+    plan: Option<ModeOn>,
 }
 
-/// A task's state, with its result or its error.
-pub(super) fn task_outcome(task: &proto::Task) -> (TaskState, Option<&str>, Option<&str>) {
-    let outcome = Some(task.outcome.as_str());
-    match task.state() {
-        proto::TaskState::Unspecified | proto::TaskState::Running => (TaskState::Running, None, None),
-        proto::TaskState::Completed => (TaskState::Completed, outcome, None),
-        proto::TaskState::Failed => (TaskState::Failed, None, outcome),
-        proto::TaskState::Killed => (TaskState::Killed, None, outcome),
+impl Modes {
+    pub(super) fn of(agent: &proto::Agent) -> Self {
+        Self { plan: agent.settings.as_ref().filter(|settings| settings.plan_mode).map(|_| ModeOn {}) }
+    }
+
+    pub(super) fn any_on(&self) -> bool {
+        self.plan.is_some()
     }
 }

@@ -60,6 +60,12 @@ pub(crate) struct ConnectionInfo {
 }
 
 impl Connection {
+    pub(super) fn unsubscribe(&self, session_id: &str) {
+        // Dropping a seat locks its hub, which must not happen under this lock.
+        let seat = self.seats.lock().remove(session_id);
+        drop(seat);
+    }
+
     pub(super) fn new(
         protocol: Protocol,
         caller: Caller,

@@ -34,10 +34,16 @@ async fn watch(
     let mut notices = upstream.as_gateway().await?.server().watch_server(request).await?.into_inner();
     while let Some(notice) = notices.message().await? {
         *backoff = Backoff::default();
-        match notice.kind {
+        match &notice.kind {
             // A revocation may have been missed while there was no stream.
             Some(Kind::Watching(_) | Kind::AccessChanged(_)) => close_revoked(shared).await,
-            Some(Kind::Session(_) | Kind::WorkspaceCreated(_)) => announce(shared, &notice),
+            Some(Kind::SessionDeleted(session)) => {
+                announce(shared, &notice);
+                unseat(shared, &session.id);
+            }
+            Some(Kind::Session(_) | Kind::WorkspaceCreated(_) | Kind::WorkspaceUpdated(_)) => {
+                announce(shared, &notice)
+            }
             None => {}
         }
         // The notices that were missed come after `Watching`, though they are older.
@@ -57,6 +63,15 @@ async fn close_revoked(shared: &Shared) {
         }
     });
     futures_util::stream::iter(checks).for_each_concurrent(None, |check| check).await;
+}
+
+/// Ends a deleted session's subscriptions, and with the last of them its hub.
+fn unseat(shared: &Shared, session_id: &str) {
+    let Some(hub) = shared.hubs.find(session_id) else { return };
+    hub.audience().dismiss_members();
+    for connection in shared.all_connections() {
+        connection.unsubscribe(session_id);
+    }
 }
 
 fn announce(shared: &Shared, notice: &WatchServerResponse) {

@@ -9,7 +9,7 @@ use axum::{
     body::Body,
     extract::{Request, State},
     http::{
-        HeaderMap, HeaderValue, StatusCode,
+        HeaderValue, StatusCode,
         header::{SEC_WEBSOCKET_PROTOCOL, USER_AGENT},
     },
     response::{IntoResponse, Response},
@@ -21,9 +21,8 @@ use super::{
     Live,
     connection::{self, Connection, Protocol},
 };
-use crate::access::{Caller, Peer};
+use crate::access::{Caller, Peer, bearer_protocol};
 
-const BEARER_PROTOCOL: &str = "kimi-code.bearer.";
 const MAX_USER_AGENT_CHARS: usize = 256;
 
 pub(crate) fn router(live: Live) -> Router {
@@ -44,7 +43,8 @@ fn accept(live: &Live, protocol: Protocol, caller: Caller, peer: Peer, mut reque
         Err(error) => return (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
     };
     // A browser drops the socket unless the subprotocol that carried its token is selected.
-    if let Some(offered) = bearer_protocol(request.headers()) {
+    if let Some(Ok(mut offered)) = bearer_protocol(request.headers()).map(HeaderValue::from_bytes) {
+        offered.set_sensitive(true);
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, offered);
     }
     let user_agent = request.headers().get(USER_AGENT).and_then(|value| value.to_str().ok());
@@ -53,15 +53,4 @@ fn accept(live: &Live, protocol: Protocol, caller: Caller, peer: Peer, mut reque
     let upgrade = hyper::upgrade::on(&mut request);
     live.shared.sockets.spawn(connection::serve(live.shared.clone(), connection, upgrade));
     response
-}
-
-fn bearer_protocol(headers: &HeaderMap) -> Option<HeaderValue> {
-    let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter().filter_map(|list| list.to_str().ok());
-    let offered = lists
-        .flat_map(|list| list.split(','))
-        .map(str::trim)
-        .find(|name| name.starts_with(BEARER_PROTOCOL))?;
-    let mut value = HeaderValue::from_str(offered).ok()?;
-    value.set_sensitive(true);
-    Some(value)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use myelin_proto::{self as proto, interaction, task};
+use myelin_proto::{self as proto, interaction};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -10,7 +10,8 @@ use crate::{
     dialect::{
         ids::TODO_ID,
         status::{AgentStatus, TokenUsage},
-        words::{InteractionState, TaskState, Verdict, answers, task_outcome},
+        tasks::{TaskState, task_kind, task_outcome},
+        words::{InteractionState, Modes, Verdict, answers},
     },
     model::{ApprovalItem, ContentPart, Display, QuestionItem, Time, Todo, content},
 };
@@ -24,6 +25,7 @@ pub(crate) enum PromptStatus {
     Completed,
     Failed,
     Aborted,
+    Blocked,
 }
 
 impl From<proto::PromptState> for PromptStatus {
@@ -34,6 +36,7 @@ impl From<proto::PromptState> for PromptStatus {
             proto::PromptState::Completed => Self::Completed,
             proto::PromptState::Failed => Self::Failed,
             proto::PromptState::Aborted => Self::Aborted,
+            proto::PromptState::Blocked => Self::Blocked,
         }
     }
 }
@@ -50,6 +53,8 @@ pub(crate) struct Prompt<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     finished_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    steered_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     submitted_by: Option<&'a str>,
 }
 
@@ -62,6 +67,7 @@ impl<'a> From<&'a proto::Prompt> for Prompt<'a> {
             content: content(&prompt.content),
             created_at: Time(prompt.created_at_ms),
             finished_at: prompt.finished_at_ms.map(Time),
+            steered_at: prompt.finished_at_ms.filter(|_| prompt.steered).map(Time),
             submitted_by: prompt.submitted_by.as_deref(),
         }
     }
@@ -156,10 +162,13 @@ pub(crate) struct Task<'a> {
     state: TaskState,
     detached: bool,
     description: &'a str,
-    agent_id: &'a str,
     output_tail: &'a str,
-    model: &'a str,
-    thinking_effort: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking_effort: Option<&'a str>,
     started_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<Time>,
@@ -171,26 +180,25 @@ pub(crate) struct Task<'a> {
     usage: Option<TokenUsage>,
 }
 
-impl<'a> Task<'a> {
-    pub(super) fn new(task: &'a proto::Task) -> Option<Self> {
-        let task::Kind::Subagent(child) = task.kind.as_ref()?;
-        let (state, result_summary, error) = task_outcome(task);
-        Some(Self {
+impl<'a> From<&'a proto::Task> for Task<'a> {
+    fn from(task: &'a proto::Task) -> Self {
+        let (child, (result_summary, error)) = (task.subagent(), task_outcome(task));
+        Self {
             task_id: &task.id,
-            kind: "subagent",
-            state,
-            detached: false,
+            kind: task_kind(task),
+            state: task.state().into(),
+            detached: task.detached,
             description: &task.description,
-            agent_id: &child.agent_id,
-            output_tail: "",
-            model: &child.model,
-            thinking_effort: &child.thinking,
+            output_tail: &task.output_tail,
+            agent_id: child.map(|child| child.agent_id.as_str()),
+            model: child.map(|child| child.model.as_str()),
+            thinking_effort: child.map(|child| child.thinking.as_str()),
             started_at: Time(task.started_at_ms),
             ended_at: task.ended_at_ms.map(Time),
             result_summary,
             error,
-            usage: child.usage.map(Into::into),
-        })
+            usage: child.and_then(|child| child.usage).map(Into::into),
+        }
     }
 }
 
@@ -219,10 +227,19 @@ pub(crate) struct Meta<'a> {
     activity: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     agent: Option<AgentStatus<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    modes: Option<Modes>,
 }
 
-impl<'a> From<&'a proto::Agent> for Meta<'a> {
-    fn from(agent: &'a proto::Agent) -> Self {
-        Self { activity: Some(if agent.is_in_turn() { "turn" } else { "idle" }), agent: Some(agent.into()) }
+impl<'a> Meta<'a> {
+    /// What to merge into an earlier state, whose modes may have to be turned off.
+    pub(super) fn patch(agent: &'a proto::Agent) -> Self {
+        let activity = if agent.is_in_turn() { "turn" } else { "idle" };
+        Self { activity: Some(activity), agent: Some(agent.into()), modes: Some(Modes::of(agent)) }
+    }
+
+    pub(super) fn whole(agent: &'a proto::Agent) -> Self {
+        let patch = Self::patch(agent);
+        Self { modes: patch.modes.filter(Modes::any_on), ..patch }
     }
 }

@@ -1,17 +1,17 @@
-//! The body of a transcript: turns with their steps and frames, and the markers between them.
+//! The body of a transcript: turns with their steps and frames.
 
-use myelin_proto::{self as proto, frame, marker};
+use std::borrow::Cow;
+
+use myelin_proto::{self as proto, frame};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::{attachments, markers::MarkerItem};
 use crate::{
     dialect::{
         ids::Id,
         status::{StepRetry, StepTiming, TokenUsage},
-        words::{
-            InterruptReason, Notice, StepOutcome, StepState, ToolContent, ToolState, TurnOrigin,
-            finish_reason,
-        },
+        words::{InterruptReason, StepOutcome, StepState, ToolContent, ToolState, finish_reason},
     },
     model::{Time, non_empty},
 };
@@ -45,6 +45,28 @@ impl From<proto::TurnState> for TurnState {
 }
 
 #[derive(Serialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[schema(as = transcript::TurnOrigin)]
+pub(crate) enum TurnOrigin<'a> {
+    User,
+    #[serde(rename_all = "camelCase")]
+    Task {
+        task_id: &'a str,
+    },
+    Other,
+}
+
+impl<'a> TurnOrigin<'a> {
+    pub(super) fn new(origin: proto::Origin, notice: Option<&'a proto::TaskNotice>) -> Self {
+        match notice {
+            Some(notice) => Self::Task { task_id: &notice.task_id },
+            None if origin == proto::Origin::User => Self::User,
+            None => Self::Other,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct TurnItem<'a> {
     /// Always `turn`.
@@ -52,10 +74,14 @@ pub(crate) struct TurnItem<'a> {
     turn_id: Id<'a>,
     ordinal: u32,
     state: TurnState,
-    origin: TurnOrigin,
+    origin: TurnOrigin<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     trigger_prompt_id: Option<&'a str>,
-    prompt: String,
+    /// Absent if a task's end began the turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prompt: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attachment_ids: Vec<String>,
     started_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<Time>,
@@ -86,9 +112,10 @@ impl<'a> TurnItem<'a> {
             turn_id: Id::Turn(turn.number),
             ordinal: turn.number,
             state: turn.state().into(),
-            origin: turn.origin().into(),
+            origin: TurnOrigin::new(turn.origin(), turn.notice.as_ref()),
             trigger_prompt_id: non_empty(&turn.prompt_id),
-            prompt: proto::ContentPart::join_text(&turn.input),
+            prompt: turn.notice.is_none().then(|| proto::ContentPart::join_text(&turn.input)),
+            attachment_ids: attachments::ids(Id::Turn(turn.number), &turn.input),
             started_at: Time(turn.started_at_ms),
             ended_at: turn.ended_at_ms.map(Time),
             duration_ms: turn.duration_ms(),
@@ -169,8 +196,11 @@ pub(crate) enum StepFrame<'a> {
     #[serde(rename_all = "camelCase")]
     Text {
         frame_id: Id<'a>,
+        /// `assistant`, or `user` for input that came during the step.
         role: &'static str,
-        text: &'a str,
+        text: Cow<'a, str>,
+        #[serde(flatten)]
+        source: InputSource<'a>,
     },
     #[serde(rename_all = "camelCase")]
     Thinking {
@@ -180,18 +210,53 @@ pub(crate) enum StepFrame<'a> {
     Tool(Box<ToolFrame<'a>>),
 }
 
+/// Where a user's frame came from.
+#[derive(Default, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[schema(as = transcript::InputSource)]
+pub(crate) struct InputSource<'a> {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    prompt_ids: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attachment_ids: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    from_hook: bool,
+}
+
+impl<'a> From<&'a proto::Input> for InputSource<'a> {
+    fn from(input: &'a proto::Input) -> Self {
+        Self {
+            prompt_ids: input.prompt_id.as_deref().into_iter().collect(),
+            attachment_ids: attachments::ids(input.prompt_id(), &input.content),
+            task_id: input.notice.as_ref().map(|notice| notice.task_id.as_str()),
+            from_hook: input.origin() == proto::Origin::Hook,
+        }
+    }
+}
+
 impl<'a> StepFrame<'a> {
     pub(super) fn new(turn: u32, step: u32, frame: &'a proto::Frame) -> Option<Self> {
         Some(match frame.kind.as_ref()? {
             frame::Kind::Text(block) => {
                 let (frame_id, text) = (Id::TextFrame(turn, step, block.number), &block.text);
                 match block.kind() {
-                    proto::TextKind::Unspecified | proto::TextKind::Answer => {
-                        Self::Text { frame_id, role: "assistant", text }
-                    }
+                    proto::TextKind::Unspecified | proto::TextKind::Answer => Self::Text {
+                        frame_id,
+                        role: "assistant",
+                        text: text.into(),
+                        source: InputSource::default(),
+                    },
                     proto::TextKind::Thinking => Self::Thinking { frame_id, text },
                 }
             }
+            frame::Kind::Input(input) => Self::Text {
+                frame_id: Id::TextFrame(turn, step, input.number),
+                role: "user",
+                text: proto::ContentPart::join_text(&input.content).into(),
+                source: input.into(),
+            },
             frame::Kind::ToolCall(call) => Self::Tool(Box::new(ToolFrame::new(turn, step, call))),
         })
     }
@@ -243,41 +308,5 @@ impl<'a> ToolFrame<'a> {
             task_id: call.task_id.as_deref(),
             agent_refs: child.into_iter().collect(),
         }
-    }
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct MarkerItem<'a> {
-    /// Always `marker`.
-    kind: &'static str,
-    marker_id: Id<'a>,
-    #[serde(flatten)]
-    note: MarkerNote<'a>,
-    at: Time,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(tag = "marker", content = "payload", rename_all = "snake_case")]
-enum MarkerNote<'a> {
-    #[serde(rename_all = "camelCase")]
-    Interruption {
-        turn_id: u32,
-        reason: InterruptReason,
-    },
-    Notice(Notice<'a>),
-}
-
-impl<'a> MarkerItem<'a> {
-    pub(super) fn new(marker: &'a proto::Marker) -> Option<Self> {
-        let kind = marker.kind.as_ref()?;
-        let note = match kind {
-            marker::Kind::Interruption(reason) => MarkerNote::Interruption {
-                turn_id: marker.after_turn,
-                reason: InterruptReason::of_cancel(*reason),
-            },
-            marker::Kind::Notice(failure) => MarkerNote::Notice(failure.into()),
-        };
-        Some(Self { kind: "marker", marker_id: Id::of_marker(marker, kind), note, at: Time(marker.at_ms) })
     }
 }

@@ -2,11 +2,14 @@
 //!
 //! Pages, resets and operations are made of the same entities, so a reset and its operations add up to a page.
 
+mod attachments;
 mod entities;
 mod items;
+mod markers;
 mod ops;
 mod page;
 
+pub(crate) use attachments::Attachment;
 pub(super) use entities::PromptStatus;
 use myelin_proto as proto;
 pub(crate) use ops::{Grade, OpsPage};

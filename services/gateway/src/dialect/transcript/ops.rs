@@ -1,12 +1,14 @@
-//! Operations: one for each change that the fold reports.
+//! Operations: at least one for each change that the fold reports.
 
 use myelin_proto::{self as proto, change::Kind};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
+    attachments::Attachment,
     entities::{Interaction, Meta, Prompt, Task, TodoList},
-    items::{MarkerItem, StepFrame, StepItem, TurnItem},
+    items::{StepFrame, StepItem, TurnItem},
+    markers::MarkerItem,
 };
 use crate::dialect::ids::Id;
 
@@ -36,6 +38,12 @@ pub(crate) enum Op<'a> {
     Append { target: AppendTarget<'a>, offset: u64, text: &'a str },
     #[serde(rename = "marker.upsert", rename_all = "camelCase")]
     Marker { item: MarkerItem<'a>, before_turn: u32 },
+    #[serde(rename = "taskref.upsert", rename_all = "camelCase")]
+    TaskRef { item: MarkerItem<'a>, before_turn: u32 },
+    #[serde(rename = "items.remove")]
+    Remove { ids: Vec<Id<'a>> },
+    #[serde(rename = "attachment.upsert")]
+    Attachment { attachment: Attachment },
     #[serde(rename = "task.upsert")]
     Task { task: Task<'a> },
     #[serde(rename = "interaction.upsert")]
@@ -73,7 +81,21 @@ fn lowest_grade(change: &Kind) -> Grade {
 pub(super) fn of_changes<'a>(session_id: &'a str, changes: &'a [proto::Change], grade: Grade) -> Vec<Op<'a>> {
     let kinds = changes.iter().filter_map(|change| change.kind.as_ref());
     let mut ops = Vec::with_capacity(changes.len());
-    ops.extend(kinds.filter(|kind| lowest_grade(kind) <= grade).filter_map(|kind| op(session_id, kind)));
+    for kind in kinds.filter(|kind| lowest_grade(kind) <= grade) {
+        match kind {
+            Kind::Marker(marker) => {
+                ops.extend(
+                    marker.removal().map(|removal| Op::Remove { ids: Id::removed_by(removal).collect() }),
+                );
+            }
+            // Once, when a turn reads the prompt.
+            Kind::Prompt(prompt) if prompt.steered || prompt.finished_at_ms.is_none() => {
+                ops.extend(Attachment::of_prompt(prompt).map(|attachment| Op::Attachment { attachment }));
+            }
+            _ => {}
+        }
+        ops.extend(op(session_id, kind));
+    }
     ops
 }
 
@@ -99,12 +121,16 @@ fn op<'a>(session_id: &'a str, change: &'a Kind) -> Option<Op<'a>> {
         Kind::Interaction(interaction) => {
             Op::Interaction { interaction: Interaction::new(session_id, interaction)? }
         }
-        Kind::Task(task) => Op::Task { task: Task::new(task)? },
+        Kind::Task(task) => Op::Task { task: task.into() },
         Kind::Todos(list) => Op::Todo { todo: list.into() },
         Kind::Marker(marker) => {
-            Op::Marker { item: MarkerItem::new(marker)?, before_turn: marker.after_turn.saturating_add(1) }
+            let before_turn = marker.after_turn.map_or(0, |turn| turn.saturating_add(1));
+            match MarkerItem::new(marker)? {
+                item @ MarkerItem::Marker { .. } => Op::Marker { item, before_turn },
+                item @ MarkerItem::TaskRef { .. } => Op::TaskRef { item, before_turn },
+            }
         }
-        Kind::Agent(agent) => Op::Meta { meta: agent.into() },
+        Kind::Agent(agent) => Op::Meta { meta: Meta::patch(agent) },
     })
 }
 

@@ -1,17 +1,16 @@
 //! A transcript as it stands: a page over REST, or the snapshot in a reset.
 
-use myelin_proto as proto;
+use myelin_proto::{self as proto, MAIN_AGENT};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
+    attachments::{self, Attachment},
     entities::{Interaction, Meta, Prompt, Task, TodoList},
-    items::{Item, MarkerItem, TurnItem, TurnState},
+    items::{Item, TurnItem, TurnOrigin, TurnState},
+    markers::MarkerItem,
 };
-use crate::{
-    dialect::{ids::Id, words::TurnOrigin},
-    model::Time,
-};
+use crate::{dialect::ids::Id, model::Time};
 
 #[derive(Default, Serialize, ToSchema)]
 #[schema(as = transcript::Contents)]
@@ -19,9 +18,7 @@ struct Contents<'a> {
     items: Vec<Item<'a>>,
     tasks: Vec<Task<'a>>,
     interactions: Vec<Interaction<'a>>,
-    /// Always empty.
-    #[schema(value_type = Vec<Object>)]
-    attachments: [(); 0],
+    attachments: Vec<Attachment>,
     todos: Vec<TodoList<'a>>,
     prompts: Vec<Prompt<'a>>,
     meta: Meta<'a>,
@@ -33,12 +30,12 @@ impl<'a> Contents<'a> {
         let interactions = timeline.interactions.iter();
         Self {
             items: Vec::new(),
-            tasks: timeline.tasks.iter().filter_map(Task::new).collect(),
+            tasks: timeline.tasks.iter().map(Into::into).collect(),
             interactions: interactions.filter_map(|asked| Interaction::new(session_id, asked)).collect(),
-            attachments: [],
+            attachments: Attachment::of_prompts(&timeline.prompts),
             todos: timeline.todos.iter().map(Into::into).collect(),
             prompts: timeline.prompts.iter().map(Into::into).collect(),
-            meta: timeline.agent.as_ref().map(Into::into).unwrap_or_default(),
+            meta: timeline.agent.as_ref().map(Meta::whole).unwrap_or_default(),
         }
     }
 }
@@ -96,13 +93,16 @@ impl<'a> Page<'a> {
     }
 }
 
-/// Each marker travels with the turn before it.
+/// Each marker travels with the turn before it, and those before the first turn with that one.
 fn items(timeline: &proto::AgentTimeline) -> Vec<Item<'_>> {
-    let mut items = Vec::with_capacity(timeline.turns.len());
+    let after = |turn| {
+        let markers = timeline.markers.iter().filter(move |marker| marker.after_turn == turn);
+        markers.filter_map(MarkerItem::new).map(Item::Marker)
+    };
+    let mut items: Vec<_> = after(None).collect();
     for turn in &timeline.turns {
         items.push(Item::Turn(TurnItem::whole(turn)));
-        let markers = timeline.markers.iter().filter(|marker| marker.after_turn == turn.number);
-        items.extend(markers.filter_map(MarkerItem::new).map(Item::Marker));
+        items.extend(after(Some(turn.number)));
     }
     items
 }
@@ -126,23 +126,27 @@ impl<'a> From<&'a proto::Agent> for RosterEntry<'a> {
         let delegation = agent.delegation.as_ref();
         Self {
             agent_id: &agent.id,
-            kind: if delegation.is_some() { "sub" } else { "main" },
-            parent_agent_id: delegation.map(|delegation| delegation.parent_agent_id.as_str()),
+            kind: if agent.id == MAIN_AGENT { "main" } else { "sub" },
+            parent_agent_id: delegation
+                .map(|delegation| delegation.parent_agent_id.as_str())
+                .or(agent.branch.as_ref().map(|_| MAIN_AGENT)),
             label: delegation.map(|delegation| delegation.description.as_str()),
             created_at: Time(agent.created_at_ms),
         }
     }
 }
 
-/// The input that began a turn.
+/// The prompt that began a turn.
 #[derive(Serialize, ToSchema)]
 #[schema(as = transcript::UserMessage)]
 pub(crate) struct UserMessage {
     turn_id: Id<'static>,
     ordinal: u32,
     state: TurnState,
-    origin: TurnOrigin,
+    origin: TurnOrigin<'static>,
     prompt: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attachment_ids: Vec<String>,
     started_at: Time,
 }
 
@@ -152,7 +156,8 @@ impl UserMessage {
             turn_id: Id::Turn(turn.number),
             ordinal: turn.number,
             state: turn.state().into(),
-            origin: turn.origin().into(),
+            origin: TurnOrigin::new(turn.origin(), None),
+            attachment_ids: attachments::ids(Id::Turn(turn.number), &turn.input),
             prompt: proto::ContentPart::join_text(&turn.input),
             started_at: Time(turn.started_at_ms),
         }

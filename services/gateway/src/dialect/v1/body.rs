@@ -1,15 +1,17 @@
 //! The payloads of v1 events.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use myelin_proto as proto;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::tasks::{TaskInfo, TaskNotified};
 use crate::{
     dialect::{
         ids::Id,
         status::{AgentStatus, StepRetry, StepTiming, TokenUsage},
+        tasks::TaskState,
         transcript::PromptStatus,
         words::{InterruptReason, ToolProgress, Verdict, failure_code},
     },
@@ -23,8 +25,13 @@ typed_objects! {
     #[schema(as = v1::Event)]
     enum Body<'a> in "camelCase" {
         "event.workspace.created" => WorkspaceCreated { workspace: Workspace<'a> },
+        "event.workspace.updated" => WorkspaceUpdated { workspace: Workspace<'a> },
         "event.session.created" => SessionCreated { session: Session<'a> },
         "event.session.archived" => SessionArchived {
+            #[serde(rename = "workspace_id")]
+            workspace_id: &'a str,
+        },
+        "event.session.deleted" => SessionDeleted {
             #[serde(rename = "workspace_id")]
             workspace_id: &'a str,
         },
@@ -47,9 +54,23 @@ typed_objects! {
         },
         "prompt.queued" => PromptQueued { prompt_id: &'a str, content: Vec<ContentPart<'a>>, queue_length: u32 },
         "prompt.started" => PromptStarted { prompt_id: &'a str },
-        "prompt.completed" => PromptCompleted { prompt_id: &'a str, finished_at: Time, reason: TurnReason },
+        "prompt.completed" => PromptCompleted { prompt_id: &'a str, finished_at: Time, reason: PromptEnd },
         "prompt.aborted" => PromptAborted { prompt_id: &'a str, aborted_at: Time },
-        "turn.started" => TurnStarted { turn_id: u32, prompt_id: &'a str, origin: PromptOrigin, prompt: String },
+        "prompt.steered" => PromptSteered {
+            active_prompt_id: &'a str,
+            prompt_ids: Vec<&'a str>,
+            content: Vec<ContentPart<'a>>,
+            steered_at: Time,
+        },
+        "turn.started" => TurnStarted {
+            turn_id: u32,
+            origin: PromptOrigin<'a>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            prompt_id: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            prompt: Option<String>,
+        },
+        "turn.steer" => TurnSteered { turn_id: u32, input: Vec<ContentPart<'a>>, origin: PromptOrigin<'a> },
         "turn.ended" => TurnEnded {
             turn_id: u32,
             reason: TurnReason,
@@ -134,6 +155,35 @@ typed_objects! {
             context_tokens: u64,
         },
         "subagent.failed" => SubagentFailed { subagent_id: &'a str, error: &'a str },
+        "task.started" => TaskStarted { info: TaskInfo<'a> },
+        "task.terminated" => TaskTerminated { info: TaskInfo<'a> },
+        "background.task.started" => BackgroundTaskStarted { info: TaskInfo<'a> },
+        "background.task.terminated" => BackgroundTaskTerminated { info: TaskInfo<'a> },
+        "task.notified" => TaskNotified(TaskNotified<'a>),
+        "compaction.started" => CompactionStarted {
+            /// `manual` or `auto`.
+            trigger: &'static str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            instruction: Option<&'a str>,
+        },
+        "compaction.completed" => CompactionCompleted { result: CompactionResult<'a> },
+        "compaction.cancelled" => CompactionCancelled {},
+        "context.undone" => ContextUndone { turns: u32, from_turn_id: u32 },
+        "skill.activated" => SkillActivated {
+            activation_id: String,
+            skill_name: &'a str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            skill_args: Option<&'a str>,
+            trigger: &'static str,
+        },
+        "hook.result" => HookResult {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            turn_id: Option<u32>,
+            hook_event: &'a str,
+            content: Cow<'a, str>,
+            blocked: bool,
+        },
+        "warning" => Warning { message: &'a str },
     }
 }
 
@@ -155,12 +205,14 @@ impl Body<'_> {
         use Body::*;
         match self {
             WorkspaceCreated { .. }
+            | WorkspaceUpdated { .. }
             | SessionCreated { .. }
+            | SessionDeleted { .. }
             | SessionArchived { .. }
             | WorkChanged(_)
             | MetaUpdated { .. } => Class::Global,
             AgentCreated {} => Class::Lifecycle,
-            PromptQueued { .. } => Class::Plain,
+            PromptQueued { .. } | ContextUndone { .. } => Class::Plain,
             AgentStatus(_)
             | PromptSubmitted { .. }
             | PromptStarted { .. }
@@ -187,7 +239,20 @@ impl Body<'_> {
             | SubagentSpawned { .. }
             | SubagentStarted { .. }
             | SubagentCompleted { .. }
-            | SubagentFailed { .. } => Class::Projected,
+            | SubagentFailed { .. }
+            | PromptSteered { .. }
+            | TurnSteered { .. }
+            | TaskStarted { .. }
+            | TaskTerminated { .. }
+            | BackgroundTaskStarted { .. }
+            | BackgroundTaskTerminated { .. }
+            | TaskNotified(_)
+            | CompactionStarted { .. }
+            | CompactionCompleted { .. }
+            | CompactionCancelled {}
+            | SkillActivated { .. }
+            | HookResult { .. }
+            | Warning { .. } => Class::Projected,
         }
     }
 }
@@ -216,9 +281,45 @@ pub(crate) struct MetaPatch<'a> {
 
 #[derive(Serialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub(crate) enum PromptOrigin {
+pub(crate) enum PromptOrigin<'a> {
     User,
-    SystemTrigger { name: &'static str },
+    SystemTrigger {
+        name: &'static str,
+    },
+    #[serde(rename_all = "camelCase")]
+    Task {
+        task_id: &'a str,
+        status: TaskState,
+        notification_id: String,
+    },
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum PromptEnd {
+    Completed,
+    Failed,
+    Blocked,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct CompactionResult<'a> {
+    summary: &'a str,
+    compacted_count: u64,
+    tokens_before: u64,
+    tokens_after: u64,
+}
+
+impl<'a> From<&'a proto::compaction_ended::Completed> for CompactionResult<'a> {
+    fn from(completed: &'a proto::compaction_ended::Completed) -> Self {
+        Self {
+            summary: completed.summary.as_ref().map_or("", |summary| &summary.text),
+            compacted_count: completed.message_count,
+            tokens_before: completed.tokens_before,
+            tokens_after: completed.tokens_after,
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]

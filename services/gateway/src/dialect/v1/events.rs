@@ -1,15 +1,21 @@
 //! Which v1 payloads each of the engine's events gives.
 
-use myelin_proto::{self as proto, event::Kind, interaction, task, turn_ended::Cause};
+use myelin_proto::{self as proto, event::Kind, interaction, turn_ended::Cause};
 
-use super::body::{
-    ApprovalResolved, Body, MetaPatch, PromptOrigin, QuestionAnswered, QuestionDismissed, StepPlace,
-    TurnError, WorkChanged,
+use super::{
+    body::{
+        ApprovalResolved, Body, MetaPatch, PromptEnd, PromptOrigin, QuestionAnswered, QuestionDismissed,
+        StepPlace, TurnError, WorkChanged,
+    },
+    tasks,
 };
 use crate::{
     dialect::words::{InterruptReason, StepOutcome, Verdict, answers, finish_reason},
     model::{ApprovalItem, Display, QuestionItem, RawJson, Time, TurnReason, content, non_empty},
 };
+
+/// The only hook whose words join a turn: it keeps the agent from stopping.
+const INPUT_HOOK: &str = "Stop";
 
 /// A durable event gives as many as it spans.
 pub(super) fn bodies<'a>(session_id: &'a str, event: &'a proto::Event) -> Option<Vec<Body<'a>>> {
@@ -36,7 +42,7 @@ pub(super) fn bodies<'a>(session_id: &'a str, event: &'a proto::Event) -> Option
             last_turn_reason: TurnReason::of(activity.last_turn()),
         }),
         Kind::AgentCreated(_) => Body::AgentCreated {},
-        Kind::PromptSubmitted(submitted) => return prompt_submitted(submitted),
+        Kind::PromptSubmitted(submitted) => return prompt_submitted(submitted, at),
         Kind::PromptWithdrawn(withdrawn) => {
             Body::PromptAborted { prompt_id: &withdrawn.prompt_id, aborted_at: at }
         }
@@ -65,9 +71,32 @@ pub(super) fn bodies<'a>(session_id: &'a str, event: &'a proto::Event) -> Option
             output: &finished.output,
             is_error: finished.is_error,
         },
-        Kind::TaskStarted(task) => return task_started(&event.agent_id, task),
-        Kind::TaskEnded(task) => task_ended(task)?,
-        Kind::ArchiveChanged(_)
+        Kind::TaskStarted(task) => return Some(tasks::started(&event.agent_id, task)),
+        Kind::TaskDetached(task) => return Some(tasks::detached(task).collect()),
+        Kind::TaskEnded(task) => return Some(tasks::ended(task)),
+        Kind::InputAdded(added) => return input_added(added, at),
+        Kind::CompactionStarted(started) => Body::CompactionStarted {
+            trigger: if started.manual { "manual" } else { "auto" },
+            instruction: started.instruction.as_deref(),
+        },
+        Kind::CompactionEnded(ended) => match &ended.completed {
+            Some(completed) => Body::CompactionCompleted { result: completed.into() },
+            None => Body::CompactionCancelled {},
+        },
+        Kind::TurnsRemoved(removed) => {
+            let proto::Removal { from_turn, turn_count, .. } = *removed.removal.as_ref()?;
+            Body::ContextUndone { turns: turn_count.saturating_sub(from_turn), from_turn_id: from_turn }
+        }
+        Kind::FailureNoted(failure) => Body::Error(failure.into()),
+        Kind::WarningRaised(note) => Body::Warning { message: &note.text },
+        Kind::HookBlocked(result) => Body::HookResult {
+            turn_id: None,
+            hook_event: &result.event,
+            content: result.reason.as_str().into(),
+            blocked: true,
+        },
+        Kind::TaskOutput(_)
+        | Kind::ArchiveChanged(_)
         | Kind::SettingsChanged(_)
         | Kind::TurnResumed(_)
         | Kind::ReplyRecorded(_)
@@ -97,7 +126,7 @@ fn meta_updated(updated: &proto::SessionUpdated) -> Body<'_> {
     Body::MetaUpdated { title, patch }
 }
 
-fn prompt_submitted(submitted: &proto::PromptSubmitted) -> Option<Vec<Body<'_>>> {
+fn prompt_submitted(submitted: &proto::PromptSubmitted, at: Time) -> Option<Vec<Body<'_>>> {
     let prompt = submitted.prompt.as_ref()?;
     let mut bodies = vec![Body::PromptSubmitted {
         prompt_id: &prompt.id,
@@ -114,20 +143,71 @@ fn prompt_submitted(submitted: &proto::PromptSubmitted) -> Option<Vec<Body<'_>>>
             content: content(&prompt.content),
             queue_length,
         });
+    } else if prompt.state() == proto::PromptState::Blocked {
+        bodies.push(Body::PromptCompleted {
+            prompt_id: &prompt.id,
+            finished_at: at,
+            reason: PromptEnd::Blocked,
+        });
     }
     Some(bodies)
 }
 
 fn turn_started(started: &proto::TurnStarted) -> Vec<Body<'_>> {
+    let (turn_id, prompt_id) = (started.turn, &started.prompt_id);
+    if let Some(notice) = &started.notice {
+        let origin = tasks::origin(notice);
+        return vec![
+            Body::TurnStarted { turn_id, origin, prompt_id: None, prompt: None },
+            tasks::notified(notice),
+        ];
+    }
     let origin = match started.origin() {
-        proto::Origin::Unspecified | proto::Origin::User => PromptOrigin::User,
         proto::Origin::ParentAgent => PromptOrigin::SystemTrigger { name: "subagent" },
+        _ => PromptOrigin::User,
     };
-    let (prompt_id, prompt) = (&started.prompt_id, proto::ContentPart::join_text(&started.input));
-    vec![
-        Body::TurnStarted { turn_id: started.turn, prompt_id, origin, prompt },
+    let prompt = Some(proto::ContentPart::join_text(&started.input));
+    let mut bodies = vec![
+        Body::TurnStarted { turn_id, origin, prompt_id: Some(prompt_id), prompt },
         Body::PromptStarted { prompt_id },
-    ]
+    ];
+    bodies.extend(proto::ContentPart::skills(&started.input).zip(1..).map(|(skill, number)| {
+        Body::SkillActivated {
+            activation_id: format!("{prompt_id}.skill{number}"),
+            skill_name: &skill.name,
+            skill_args: non_empty(&skill.arguments),
+            trigger: "user-slash",
+        }
+    }));
+    bodies
+}
+
+fn input_added(added: &proto::InputAdded, at: Time) -> Option<Vec<Body<'_>>> {
+    let input = added.input.as_ref()?;
+    Some(match input.origin() {
+        proto::Origin::User => vec![
+            Body::TurnSteered {
+                turn_id: added.turn,
+                input: content(&input.content),
+                origin: PromptOrigin::User,
+            },
+            Body::PromptSteered {
+                active_prompt_id: &added.active_prompt_id,
+                prompt_ids: input.prompt_id.as_deref().into_iter().collect(),
+                content: content(&input.content),
+                steered_at: at,
+            },
+        ],
+        proto::Origin::Task => vec![tasks::notified(input.notice.as_ref()?)],
+        proto::Origin::Hook | proto::Origin::ParentAgent | proto::Origin::Unspecified => {
+            vec![Body::HookResult {
+                turn_id: Some(added.turn),
+                hook_event: INPUT_HOOK,
+                content: proto::ContentPart::join_text(&input.content).into(),
+                blocked: true,
+            }]
+        }
+    })
 }
 
 fn turn_ended(ended: &proto::TurnEnded, at: Time) -> Vec<Body<'_>> {
@@ -140,21 +220,26 @@ fn turn_ended(ended: &proto::TurnEnded, at: Time) -> Vec<Body<'_>> {
         interrupt_reason,
     };
     let prompt = |reason| Body::PromptCompleted { prompt_id, finished_at: at, reason };
-    match &ended.cause {
-        None => vec![turn(TurnReason::Completed, None, None), prompt(TurnReason::Completed)],
+    let mut bodies = match &ended.cause {
+        None => vec![turn(TurnReason::Completed, None, None), prompt(PromptEnd::Completed)],
         Some(Cause::Failure(failure)) => {
             let (error, why) = (TurnError::from(failure), InterruptReason::of_failure(failure));
             vec![
                 turn(TurnReason::Failed, Some(error), Some(why)),
                 Body::Error(error),
-                prompt(TurnReason::Failed),
+                prompt(PromptEnd::Failed),
             ]
         }
         Some(Cause::Cancelled(reason)) => vec![
             turn(TurnReason::Cancelled, None, Some(InterruptReason::of_cancel(*reason))),
             Body::PromptAborted { prompt_id, aborted_at: at },
         ],
+    };
+    // The last one is the prompt's.
+    if prompt_id.is_empty() {
+        bodies.pop();
     }
+    bodies
 }
 
 fn step_ended(ended: &proto::StepEnded) -> Body<'_> {
@@ -195,36 +280,5 @@ fn interaction_settled(settled: &proto::Interaction, at: Time) -> Option<Body<'_
         interaction::Kind::Questionnaire(_) => {
             Body::QuestionDismissed(QuestionDismissed { question_id: id, dismissed_at: at, resolved_by })
         }
-    })
-}
-
-fn task_started<'a>(agent_id: &'a str, task: &'a proto::Task) -> Option<Vec<Body<'a>>> {
-    let task::Kind::Subagent(child) = task.kind.as_ref()?;
-    let spawned = Body::SubagentSpawned {
-        subagent_id: &child.agent_id,
-        subagent_name: &child.profile,
-        parent_tool_call_id: &task.tool_call_id,
-        parent_agent_id: agent_id,
-        caller_agent_id: agent_id,
-        description: &task.description,
-        run_in_background: false,
-        model: &child.model,
-        thinking_effort: &child.thinking,
-        task_id: &task.id,
-    };
-    Some(vec![spawned, Body::SubagentStarted { subagent_id: &child.agent_id }])
-}
-
-fn task_ended(task: &proto::Task) -> Option<Body<'_>> {
-    let task::Kind::Subagent(child) = task.kind.as_ref()?;
-    let subagent_id = &child.agent_id;
-    if task.state() != proto::TaskState::Completed {
-        return Some(Body::SubagentFailed { subagent_id, error: &task.outcome });
-    }
-    Some(Body::SubagentCompleted {
-        subagent_id,
-        result_summary: &task.outcome,
-        usage: child.usage.unwrap_or_default().into(),
-        context_tokens: child.context_tokens,
     })
 }

@@ -3,6 +3,7 @@
 mod body;
 pub(crate) mod control;
 mod events;
+mod tasks;
 
 use myelin_proto::{self as proto, MAIN_AGENT, event::Kind, watch_server_response::Kind as Notice};
 use serde::Serialize;
@@ -127,6 +128,12 @@ pub(crate) fn news(notice: &proto::WatchServerResponse) -> Option<Frame<'_>> {
         Notice::Watching(_) | Notice::AccessChanged(_) => None,
         Notice::WorkspaceCreated(workspace) => {
             Some(global(NO_SESSION, Body::WorkspaceCreated { workspace: workspace.into() }))
+        }
+        Notice::WorkspaceUpdated(workspace) => {
+            Some(global(NO_SESSION, Body::WorkspaceUpdated { workspace: workspace.into() }))
+        }
+        Notice::SessionDeleted(session) => {
+            Some(global(&session.id, Body::SessionDeleted { workspace_id: &session.workspace_id }))
         }
         Notice::Session(news) => {
             let (session, event) = (news.session.as_ref()?, news.event.as_ref()?);

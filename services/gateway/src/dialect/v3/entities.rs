@@ -1,8 +1,8 @@
-//! The messages for prompts, interactions, tasks, todos and notes.
+//! The messages for interactions, tasks and todos.
 
 use std::collections::BTreeMap;
 
-use myelin_proto::{self as proto, content_part, interaction, marker, task};
+use myelin_proto::{self as proto, interaction};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -10,7 +10,8 @@ use super::{Author, Body, Message, state::Usage};
 use crate::{
     dialect::{
         ids::{Id, TODO_ID},
-        words::{InteractionState, InterruptReason, Notice, TaskState, Verdict, task_outcome},
+        tasks::{TaskState, task_kind, task_outcome},
+        words::{InteractionState, Verdict},
     },
     model::{Answer, ApprovalItem, Display, Question, Time, Todo},
 };
@@ -19,36 +20,11 @@ use crate::{
 const ANSWER_METHODS: [&str; 4] = ["enter", "space", "number_key", "click"];
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = v3::User)]
-pub(crate) struct User<'a> {
-    message_id: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    turn_id: Option<Id<'a>>,
-    /// `unread`, then `read` once it is in a turn.
-    status: &'static str,
-    text: Vec<Part<'a>>,
-    /// It was taken out of the queue, and will stay unread.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    aborted: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    submitted_by: Option<&'a str>,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(tag = "type", rename_all = "snake_case")]
-#[schema(as = v3::Part)]
-enum Part<'a> {
-    Text { text: &'a str, meta: PartMeta },
-}
-
-#[derive(Serialize, ToSchema)]
-#[schema(as = v3::PartMeta)]
-struct PartMeta {}
-
-#[derive(Serialize, ToSchema)]
 #[schema(as = v3::Interaction)]
 pub(crate) struct Interaction<'a> {
     interaction_id: &'a str,
+    /// It goes when this turn is removed.
+    turn_id: Id<'a>,
     tool_call_id: &'a str,
     status: InteractionState,
     #[serde(flatten)]
@@ -120,10 +96,13 @@ pub(crate) struct Task<'a> {
     status: TaskState,
     detached: bool,
     description: &'a str,
-    child_agent_id: &'a str,
     output_tail: &'a str,
-    model: &'a str,
-    thinking_effort: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    child_agent_id: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    thinking_effort: Option<&'a str>,
     started_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<Time>,
@@ -135,40 +114,7 @@ pub(crate) struct Task<'a> {
     usage: Option<Usage>,
 }
 
-#[derive(Serialize, ToSchema)]
-#[schema(as = v3::System)]
-pub(crate) struct System<'a> {
-    system_id: Id<'a>,
-    #[serde(flatten)]
-    note: Note<'a>,
-    at: Time,
-}
-
-#[derive(Serialize, ToSchema)]
-#[serde(tag = "subtype", content = "payload", rename_all = "snake_case")]
-#[schema(as = v3::Note)]
-enum Note<'a> {
-    Interruption { turn_id: Id<'a>, reason: InterruptReason },
-    Notice(Notice<'a>),
-    Undo { removed_ids: Vec<Id<'a>> },
-}
-
 impl<'a> Author<'a> {
-    pub(super) fn user(self, prompt: &'a proto::Prompt) -> Message<'a> {
-        let parts = prompt.content.iter().filter_map(|part| part.kind.as_ref());
-        let body = User {
-            message_id: &prompt.id,
-            turn_id: prompt.turn.map(Id::Turn),
-            status: if prompt.turn.is_some() { "read" } else { "unread" },
-            text: parts
-                .map(|content_part::Kind::Text(text)| Part::Text { text, meta: PartMeta {} })
-                .collect(),
-            aborted: is_withdrawn(prompt),
-            submitted_by: prompt.submitted_by.as_deref(),
-        };
-        self.says(prompt.created_at_ms, Body::User(body))
-    }
-
     pub(super) fn interaction(self, interaction: &'a proto::Interaction) -> Option<Message<'a>> {
         let exchange = match interaction.kind.as_ref()? {
             interaction::Kind::Approval(approval) => {
@@ -186,6 +132,7 @@ impl<'a> Author<'a> {
         };
         let body = Interaction {
             interaction_id: &interaction.id,
+            turn_id: Id::Turn(interaction.turn),
             tool_call_id: &interaction.tool_call_id,
             status: interaction.state().into(),
             exchange,
@@ -199,26 +146,25 @@ impl<'a> Author<'a> {
         )
     }
 
-    pub(super) fn task(self, task: &'a proto::Task) -> Option<Message<'a>> {
-        let task::Kind::Subagent(child) = task.kind.as_ref()?;
-        let (status, result_summary, error) = task_outcome(task);
+    pub(super) fn task(self, task: &'a proto::Task) -> Message<'a> {
+        let (child, (result_summary, error)) = (task.subagent(), task_outcome(task));
         let body = Task {
             task_id: &task.id,
-            kind: "subagent",
-            status,
-            detached: false,
+            kind: task_kind(task),
+            status: task.state().into(),
+            detached: task.detached,
             description: &task.description,
-            child_agent_id: &child.agent_id,
-            output_tail: "",
-            model: &child.model,
-            thinking_effort: &child.thinking,
+            output_tail: &task.output_tail,
+            child_agent_id: child.map(|child| child.agent_id.as_str()),
+            model: child.map(|child| child.model.as_str()),
+            thinking_effort: child.map(|child| child.thinking.as_str()),
             started_at: Time(task.started_at_ms),
             ended_at: task.ended_at_ms.map(Time),
             result_summary,
             error,
-            usage: child.usage.map(Into::into),
+            usage: child.and_then(|child| child.usage).map(Into::into),
         };
-        Some(self.says(task.ended_at_ms.unwrap_or(task.started_at_ms), Body::Task(body)))
+        self.says(task.ended_at_ms.unwrap_or(task.started_at_ms), Body::Task(body))
     }
 
     pub(super) fn todos(self, list: &'a proto::TodoList) -> Message<'a> {
@@ -228,32 +174,4 @@ impl<'a> Author<'a> {
             Body::Todo { todo_id: TODO_ID, items, updated_at: Time(list.updated_at_ms) },
         )
     }
-
-    pub(super) fn marker(self, marker: &'a proto::Marker) -> Option<Message<'a>> {
-        let kind = marker.kind.as_ref()?;
-        let note = match kind {
-            marker::Kind::Interruption(reason) => Note::Interruption {
-                turn_id: Id::Turn(marker.after_turn),
-                reason: InterruptReason::of_cancel(*reason),
-            },
-            marker::Kind::Notice(failure) => Note::Notice(failure.into()),
-        };
-        Some(self.system(Id::of_marker(marker, kind), note, marker.at_ms))
-    }
-
-    /// Makes a client drop a turn. The message removes itself too, because the history has no such entity.
-    /// Real system messages count from 1, so its id is none of theirs.
-    pub(super) fn retraction(self, turn: u32, at_ms: i64) -> Message<'a> {
-        let own_id = Id::System("undo", 0);
-        self.system(own_id, Note::Undo { removed_ids: vec![Id::Turn(turn), own_id] }, at_ms)
-    }
-
-    fn system(self, system_id: Id<'a>, note: Note<'a>, at_ms: i64) -> Message<'a> {
-        self.says(at_ms, Body::System(System { system_id, note, at: Time(at_ms) }))
-    }
-}
-
-/// Whether the prompt was aborted while it was queued.
-pub(super) fn is_withdrawn(prompt: &proto::Prompt) -> bool {
-    prompt.turn.is_none() && prompt.state() == proto::PromptState::Aborted
 }

@@ -6,7 +6,7 @@ use myelin_proto::{self as proto, frame};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Author, Message, entities::is_withdrawn};
+use super::{Author, Message, users::never_ran};
 use crate::dialect::ids::Id;
 
 #[derive(Default, Serialize, ToSchema)]
@@ -56,7 +56,8 @@ impl<'a> History<'a> {
         let Some(state) = &read.state else { return Default::default() };
         let Some(timeline) = state.agent(agent_id) else { return Default::default() };
         let author = Author::new(state, timeline);
-        let Walk { mut messages, step_ends, .. } = Walk::through(author, timeline, Purpose::History);
+        let Walk { mut messages, step_ends, .. } =
+            Walk::through(author, timeline, Purpose::History { newest });
         if newest {
             messages.extend(author.standing(timeline));
         }
@@ -78,73 +79,134 @@ impl<'a> Author<'a> {
 /// From a turn and a step to the number of messages up to that step's last one.
 type StepEnds = HashMap<(u32, u32), usize>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Where a subscriber lost sight of an agent.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Gap {
+    /// That of the last event that it had.
+    pub position: u64,
+    /// The turn that was running, or else the next.
+    pub turn: u32,
+    /// It may hold parts of that turn which were never stored.
+    pub unsaved: bool,
+}
+
+#[derive(Clone, Copy)]
 pub(super) enum Purpose {
     /// Leaves out what is still being written: laid over a live stream, it would undo the newer deltas.
-    History,
+    History { newest: bool },
     /// Keeps to the order of a live stream, where a turn's end comes after its contents.
-    Stream,
+    CatchUp(Gap),
 }
 
 /// Lists a timeline's turns, each followed by all that belongs to it.
+///
+/// Prompts and tasks outlast an undo, and turns' numbers are used again. So a turn has those that it names.
 pub(super) struct Walk<'a> {
     pub messages: Vec<Message<'a>>,
     step_ends: StepEnds,
     author: Author<'a>,
-    purpose: Purpose,
-    /// Interactions and tasks, by the id of their tool call.
-    of_call: HashMap<&'a str, Vec<Message<'a>>>,
+    timeline: &'a proto::AgentTimeline,
+    /// Absent for the history.
+    gap: Option<Gap>,
+    /// By the id of their tool call.
+    interactions: HashMap<&'a str, Vec<Message<'a>>>,
+    /// These two hold what no turn has named yet, by id.
+    prompts: HashMap<&'a str, &'a proto::Prompt>,
+    tasks: HashMap<&'a str, &'a proto::Task>,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn through(author: Author<'a>, timeline: &'a proto::AgentTimeline, purpose: Purpose) -> Self {
-        let mut of_call = HashMap::<_, Vec<_>>::new();
+        let mut interactions = HashMap::<_, Vec<_>>::new();
         for asked in &timeline.interactions {
-            of_call.entry(asked.tool_call_id.as_str()).or_default().extend(author.interaction(asked));
+            interactions.entry(asked.tool_call_id.as_str()).or_default().extend(author.interaction(asked));
         }
-        for task in &timeline.tasks {
-            of_call.entry(task.tool_call_id.as_str()).or_default().extend(author.task(task));
-        }
-        let mut walk = Self { messages: Vec::new(), step_ends: HashMap::new(), author, purpose, of_call };
+        let mut walk = Self {
+            messages: Vec::new(),
+            step_ends: HashMap::new(),
+            author,
+            timeline,
+            gap: if let Purpose::CatchUp(gap) = purpose { Some(gap) } else { None },
+            interactions,
+            prompts: timeline.prompts.iter().map(|prompt| (prompt.id.as_str(), prompt)).collect(),
+            tasks: timeline.tasks.iter().map(|task| (task.id.as_str(), task)).collect(),
+        };
 
-        let mut withdrawn = timeline.prompts.iter().filter(|prompt| is_withdrawn(prompt)).peekable();
+        walk.markers_after(None);
+        let mut unread = timeline.prompts.iter().filter(|prompt| never_ran(prompt)).peekable();
         for turn in &timeline.turns {
-            while let Some(prompt) = withdrawn.next_if(|prompt| prompt.created_at_ms < turn.started_at_ms) {
+            while let Some(prompt) = unread.next_if(|prompt| prompt.created_at_ms < turn.started_at_ms) {
                 walk.messages.push(author.user(prompt));
             }
-            walk.turn(turn, timeline);
+            if walk.gap.is_none_or(|gap| turn.number >= gap.turn) {
+                walk.turn(turn);
+            }
+            walk.markers_after(Some(turn.number));
         }
-        walk.messages.extend(withdrawn.map(|prompt| author.user(prompt)));
+        walk.messages.extend(unread.map(|prompt| author.user(prompt)));
+        walk.unnamed_tasks(purpose);
         walk
     }
 
-    fn turn(&mut self, turn: &'a proto::Turn, timeline: &'a proto::AgentTimeline) {
+    /// Those of removed turns, and for a catch-up those of earlier turns, which may have ended meanwhile.
+    fn unnamed_tasks(&mut self, purpose: Purpose) {
+        let timeline = self.timeline;
+        let belongs = |task: &proto::Task| match purpose {
+            Purpose::CatchUp(_) => true,
+            // A running task comes with every page, and is listed in one.
+            Purpose::History { newest } => {
+                (newest && task.turn >= timeline.turn_count)
+                    || timeline.turns.iter().any(|turn| turn.number == task.turn)
+            }
+        };
+        let unnamed =
+            timeline.tasks.iter().filter(|task| self.tasks.contains_key(task.id.as_str()) && belongs(task));
+        self.messages.extend(unnamed.map(|task| self.author.task(task)));
+    }
+
+    fn markers_after(&mut self, turn: Option<u32>) {
+        let seen = self.gap.map_or(0, |gap| gap.position);
+        let markers =
+            self.timeline.markers.iter().filter(|marker| marker.after_turn == turn && marker.position > seen);
+        self.messages.extend(markers.filter_map(|marker| self.author.past_marker(marker)));
+    }
+
+    fn prompt(&mut self, id: &str) {
+        self.messages.extend(self.prompts.remove(id).map(|prompt| self.author.user(prompt)));
+    }
+
+    fn turn(&mut self, turn: &'a proto::Turn) {
         let author = self.author;
-        let end_follows = self.purpose == Purpose::Stream && turn.ended_at_ms.is_some();
+        let end_follows = self.gap.is_some() && turn.ended_at_ms.is_some();
         self.messages.push(if end_follows { author.turn_start(turn) } else { author.turn(turn) });
-        let read = timeline.prompts.iter().filter(|prompt| prompt.turn == Some(turn.number));
-        self.messages.extend(read.map(|prompt| author.user(prompt)));
+        self.prompt(&turn.prompt_id);
+        self.messages.extend(author.turn_input(turn));
         for step in &turn.steps {
             self.step(step);
         }
         self.messages.extend(end_follows.then(|| author.turn(turn)));
-        let markers = timeline.markers.iter().filter(|marker| marker.after_turn == turn.number);
-        self.messages.extend(markers.filter_map(|marker| author.marker(marker)));
     }
 
     fn step(&mut self, step: &'a proto::Step) {
-        self.messages.push(self.author.step(step));
+        let author = self.author;
+        self.messages.push(author.step(step));
         for frame in &step.frames {
-            let (unfinished, belongings) = match &frame.kind {
-                Some(frame::Kind::Text(block)) => (!block.complete, None),
-                Some(frame::Kind::ToolCall(call)) => {
-                    (call.state() == proto::ToolCallState::Streaming, self.of_call.remove(call.id.as_str()))
-                }
-                None => continue,
+            let unfinished = match &frame.kind {
+                Some(frame::Kind::Text(block)) => !block.complete,
+                Some(frame::Kind::ToolCall(call)) => call.state() == proto::ToolCallState::Streaming,
+                Some(frame::Kind::Input(_)) | None => false,
             };
-            if !(unfinished && self.purpose == Purpose::History) {
-                self.messages.extend(self.author.frame(step.turn, step.number, frame, step.started_at_ms));
-                self.messages.extend(belongings.into_iter().flatten());
+            if unfinished && self.gap.is_none() {
+                continue;
+            }
+            self.messages.extend(author.frame(step.turn, step.number, frame, step.started_at_ms));
+            match &frame.kind {
+                Some(frame::Kind::ToolCall(call)) => {
+                    self.messages.extend(self.interactions.remove(call.id.as_str()).into_iter().flatten());
+                    self.messages.extend(self.tasks.remove(call.task_id()).map(|task| author.task(task)));
+                }
+                Some(frame::Kind::Input(input)) => self.prompt(input.prompt_id()),
+                Some(frame::Kind::Text(_)) | None => {}
             }
         }
         self.step_ends.insert((step.turn, step.number), self.messages.len());

@@ -5,19 +5,23 @@ mod entities;
 mod history;
 mod state;
 mod stream;
+mod system;
 mod turns;
+mod users;
 
 use myelin_proto as proto;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use self::{
-    entities::{Interaction, System, Task, User},
+    entities::{Interaction, Task},
     state::{AgentState, SessionState},
+    system::System,
     turns::{Step, Text, ToolCall, Turn},
+    users::User,
 };
 pub(crate) use self::{
-    history::History,
+    history::{Gap, History},
     stream::{catch_up, news, of_update, present},
 };
 use super::{ids::Id, words::ToolProgress};

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::{Author, Body, Message};
 use crate::{
-    dialect::status::usage_by_model,
+    dialect::{status::usage_by_model, words::Modes},
     model::{PendingInteraction, PermissionMode, Time, non_empty},
 };
 
@@ -36,7 +36,7 @@ impl From<proto::Usage> for Usage {
 #[derive(Serialize, ToSchema)]
 #[schema(as = v3::SessionState)]
 pub(crate) struct SessionState<'a> {
-    /// `idle` or `running`.
+    /// `idle`, `running` or `compacting`.
     status: &'static str,
     pending_interaction: PendingInteraction,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +48,8 @@ pub(crate) struct SessionState<'a> {
     context_tokens: u64,
     /// 0 when it is not known.
     max_context_tokens: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    modes: Option<Modes>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -67,7 +69,11 @@ pub(super) fn session_state<'a>(
     let activity = activity.unwrap_or_default();
     let settings = main.and_then(|agent| agent.settings.as_ref());
     let body = SessionState {
-        status: if activity.busy { "running" } else { "idle" },
+        status: match activity {
+            proto::Activity { compacting: true, .. } => "compacting",
+            proto::Activity { busy: true, .. } => "running",
+            _ => "idle",
+        },
         pending_interaction: activity.pending_interaction().into(),
         model: settings.and_then(|settings| non_empty(&settings.model)),
         thinking_effort: settings.and_then(|settings| non_empty(&settings.thinking)),
@@ -79,6 +85,7 @@ pub(super) fn session_state<'a>(
         },
         context_tokens: main.map_or(0, |agent| agent.context_tokens),
         max_context_tokens: settings.map_or(0, |settings| settings.max_context_tokens),
+        modes: main.map(Modes::of).filter(Modes::any_on),
     };
     Message { body: Body::SessionState(body), session_id: Some(session_id), agent_id: None, timestamp }
 }
@@ -105,6 +112,7 @@ struct Profile<'a> {
 #[schema(as = v3::AgentOrigin)]
 enum AgentOrigin<'a> {
     Main,
+    Btw,
     ToolAgent { tool_call_id: &'a str, parent_agent_id: &'a str },
 }
 
@@ -153,9 +161,10 @@ impl Course {
 impl<'a> Author<'a> {
     pub(super) fn agent_state(self, agent: &'a proto::Agent, at_ms: i64) -> Message<'a> {
         let delegation = agent.delegation.as_ref();
+        let undelegated = if agent.branch.is_some() { AgentOrigin::Btw } else { AgentOrigin::Main };
         let body = AgentState {
             profile: Profile { kind: delegation.map_or("", |delegation| &delegation.profile) },
-            origin: delegation.map_or(AgentOrigin::Main, |delegation| AgentOrigin::ToolAgent {
+            origin: delegation.map_or(undelegated, |delegation| AgentOrigin::ToolAgent {
                 tool_call_id: &delegation.tool_call_id,
                 parent_agent_id: &delegation.parent_agent_id,
             }),

@@ -4,10 +4,10 @@ use myelin_proto::{self as proto, MAIN_AGENT, change, event::Kind, watch_server_
 
 use super::{
     Author, Body, Message,
-    entities::is_withdrawn,
-    history::{Purpose, Walk},
+    history::{Gap, Purpose, Walk},
     session_id,
     state::session_state,
+    users::never_ran,
 };
 use crate::dialect::ids::Id;
 
@@ -19,7 +19,14 @@ pub(crate) fn of_update<'a>(session_id: &'a str, update: &'a proto::Update) -> V
         messages.push(author.says(event.at_ms, body));
     } else {
         let changes = update.changes.iter().filter_map(|change| change.kind.as_ref());
-        messages.extend(changes.filter_map(|change| author.change(change, event.at_ms)));
+        for change in changes {
+            messages.extend(author.change(change, event.at_ms));
+            if let change::Kind::Turn(turn) = change
+                && turn.ended_at_ms.is_none()
+            {
+                messages.extend(author.turn_input(turn));
+            }
+        }
     }
     if let Some(status) = &update.status {
         messages.push(session_state(session_id, status.activity, status.main_agent.as_ref(), event.at_ms));
@@ -60,10 +67,11 @@ impl<'a> Author<'a> {
             }
             // A message that was read does not change when its turn ends.
             change::Kind::Prompt(prompt) => {
-                (prompt.finished_at_ms.is_none() || is_withdrawn(prompt)).then(|| self.user(prompt))
+                (prompt.finished_at_ms.is_none() || prompt.steered || never_ran(prompt))
+                    .then(|| self.user(prompt))
             }
             change::Kind::Interaction(interaction) => self.interaction(interaction),
-            change::Kind::Task(task) => self.task(task),
+            change::Kind::Task(task) => Some(self.task(task)),
             change::Kind::Todos(list) => Some(self.todos(list)),
             change::Kind::Marker(marker) => self.marker(marker),
             change::Kind::Agent(agent) => Some(self.agent_state(agent, at_ms)),
@@ -95,24 +103,23 @@ pub(crate) fn present(state: &proto::SessionState, now_ms: i64) -> Vec<Message<'
             timeline.interactions.iter().filter(|asked| asked.state() == proto::InteractionState::Pending);
         messages.extend(pending.filter_map(|asked| author.interaction(asked)));
         let running = timeline.tasks.iter().filter(|task| task.state() == proto::TaskState::Running);
-        messages.extend(running.filter_map(|task| author.task(task)));
+        messages.extend(running.map(|task| author.task(task)));
         messages.extend(author.standing(timeline));
     }
     messages
 }
 
-/// Every turn in the state, whole, and then the states. `unsaved_turn` names an agent's turn of which the
-/// subscriber may hold parts that were never stored. That turn is taken back first.
+/// All that has changed since each agent's gap began, and then the states.
 pub(crate) fn catch_up(
     state: &proto::SessionState,
-    unsaved_turn: impl Fn(&str) -> Option<u32>,
+    gap_of: impl Fn(&str) -> Gap,
     now_ms: i64,
 ) -> Vec<Message<'_>> {
     let mut messages = Vec::new();
     for timeline in &state.agents {
-        let author = Author::new(state, timeline);
-        messages.extend(unsaved_turn(timeline.id()).map(|turn| author.retraction(turn, now_ms)));
-        messages.extend(Walk::through(author, timeline, Purpose::Stream).messages);
+        let (author, gap) = (Author::new(state, timeline), gap_of(timeline.id()));
+        messages.extend(gap.unsaved.then(|| author.retraction(gap.turn, now_ms)));
+        messages.extend(Walk::through(author, timeline, Purpose::CatchUp(gap)).messages);
         messages.extend(author.standing(timeline));
     }
     messages.extend(states(state, now_ms));
@@ -125,6 +132,12 @@ pub(crate) fn news(notice: &proto::WatchServerResponse) -> Option<Message<'_>> {
         Notice::Watching(_) | Notice::AccessChanged(_) => return None,
         Notice::WorkspaceCreated(workspace) => {
             Body::Workspace { subtype: "created", workspace: workspace.into() }
+        }
+        Notice::WorkspaceUpdated(workspace) => {
+            Body::Workspace { subtype: "updated", workspace: workspace.into() }
+        }
+        Notice::SessionDeleted(session) => {
+            Body::Session { subtype: "deleted", session: session.into(), changed_fields: Vec::new() }
         }
         Notice::Session(news) => {
             let (subtype, changed_fields) = session_change(news.event.as_ref()?.kind.as_ref()?)?;

@@ -9,9 +9,9 @@ use crate::{
     dialect::{
         ids::Id,
         status::StepRetry,
-        words::{InterruptReason, StepOutcome, StepState, ToolContent, ToolState, TurnOrigin, finish_reason},
+        words::{InterruptReason, StepOutcome, StepState, ToolContent, ToolState, finish_reason},
     },
-    model::{Time, non_empty},
+    model::Time,
 };
 
 #[derive(Serialize, ToSchema)]
@@ -21,9 +21,8 @@ pub(crate) struct Turn<'a> {
     ordinal: u32,
     /// `running`, then `completed` however it ends.
     status: &'static str,
-    origin: TurnOrigin,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    user_message_id: Option<&'a str>,
+    origin: TurnOrigin<'a>,
+    user_message_id: Id<'a>,
     started_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     ended_at: Option<Time>,
@@ -31,6 +30,15 @@ pub(crate) struct Turn<'a> {
     duration_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     usage: Option<TurnUsage>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[schema(as = v3::TurnOrigin)]
+enum TurnOrigin<'a> {
+    User,
+    Task { task_id: &'a str },
+    Other,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -154,12 +162,17 @@ impl<'a> Author<'a> {
             output_tokens: usage.output,
             cached_tokens: usage.cache_read,
         });
+        let (origin, user_message_id) = match &turn.notice {
+            Some(notice) => (TurnOrigin::Task { task_id: &notice.task_id }, Id::TurnInput(turn.number)),
+            None if turn.origin() == proto::Origin::User => (TurnOrigin::User, Id::Prompt(&turn.prompt_id)),
+            None => (TurnOrigin::Other, Id::Prompt(&turn.prompt_id)),
+        };
         let body = Turn {
             turn_id: Id::Turn(turn.number),
             ordinal: turn.number,
             status: if ended_at_ms.is_some() { "completed" } else { "running" },
-            origin: turn.origin().into(),
-            user_message_id: non_empty(&turn.prompt_id),
+            origin,
+            user_message_id,
             started_at: Time(turn.started_at_ms),
             ended_at: ended_at_ms.map(Time),
             duration_ms: ended_at_ms.and(turn.duration_ms()),
@@ -210,6 +223,7 @@ impl<'a> Author<'a> {
                 };
                 self.says(at_ms, body)
             }
+            frame::Kind::Input(input) => self.step_input(turn, step, input)?,
             frame::Kind::ToolCall(call) => {
                 let child =
                     call.child_agent_id.as_deref().map(|agent_id| AgentRef { agent_id, role: "child" });

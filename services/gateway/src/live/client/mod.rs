@@ -76,11 +76,6 @@ impl Client<'_> {
         self.connection.seats.lock().get(session_id).cloned()
     }
 
-    fn unsubscribe(self, session_id: &str) {
-        let seat = self.connection.seats.lock().remove(session_id);
-        drop(seat);
-    }
-
     /// Subscribes, or changes a subscription. A first subscription that fails leaves nothing behind.
     async fn join(self, session_id: &str, wish: impl FnOnce(&Seat) -> Wish) -> Result<(), Error> {
         let seat = match self.seat(session_id) {
@@ -89,7 +84,7 @@ impl Client<'_> {
         };
         let outcome = seat.join(wish(&seat)).await;
         if outcome.is_err() && !seat.has_joined() {
-            self.unsubscribe(session_id);
+            self.connection.unsubscribe(session_id);
         }
         outcome
     }

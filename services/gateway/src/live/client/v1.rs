@@ -84,7 +84,7 @@ impl Client<'_> {
                 self.drop_grades(id, session_id, agent_ids).await?
             }
             Request::Unsubscribe { session_ids } => {
-                session_ids.iter().for_each(|session_id| self.unsubscribe(session_id));
+                session_ids.iter().for_each(|session_id| self.connection.unsubscribe(session_id));
                 self.acknowledge(id, AckPayload::Subscriptions(&Subscriptions::default()));
             }
             Request::Abort { session_id, prompt_id } => {

@@ -20,7 +20,7 @@ impl Client<'_> {
                 }
             }
             Action::Unsubscribe => {
-                self.unsubscribe(&session_id);
+                self.connection.unsubscribe(&session_id);
                 self.send(&Control::done(id));
             }
         }

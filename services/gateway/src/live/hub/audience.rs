@@ -180,7 +180,7 @@ impl Audience {
         }
     }
 
-    fn dismiss_members(&mut self) {
+    pub(in crate::live) fn dismiss_members(&mut self) {
         let resync = self.resync(ResyncReason::SessionRecreated);
         let msg = &format!("session {} no longer exists", self.session_id);
         for (_, member) in self.members.drain() {

@@ -215,7 +215,7 @@ impl<'a> SnapshotFrames<'a> {
 
     pub(super) fn add_catch_up(&self, out: &mut Vec<Bytes>, view: &EntityView, lost_at: &Position) {
         let messages =
-            || lazily(v3::catch_up(self.state, |agent_id| lost_at.unsaved_turn(agent_id), self.stamp.at_ms));
+            || lazily(v3::catch_up(self.state, |agent_id| lost_at.gap(agent_id), self.stamp.at_ms));
         add_messages(out, view, self.catch_up.get_or_init(messages));
     }
 }
