@@ -8,9 +8,9 @@ use myelin_proto::{Question, ToolPlan, Usage};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{Report, printable};
+use super::printable;
 
-pub(crate) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
+pub(crate) fn write(out: &mut impl Write, report: &impl Serialize) -> io::Result<()> {
     // JSON lets some characters that steer a terminal through. They occur only in strings, where an
     // escape means the same.
     let mut line = String::new();
@@ -26,7 +26,11 @@ pub(crate) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
 }
 
 pub(super) fn embedded<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serde_json::from_str::<Value>(text).unwrap_or_else(|_| json!({})).serialize(serializer)
+    parsed(text).serialize(serializer)
+}
+
+fn parsed(text: &str) -> Value {
+    serde_json::from_str(text).unwrap_or_else(|_| json!({}))
 }
 
 pub(super) fn action<S: Serializer>(plan: &ToolPlan, serializer: S) -> Result<S::Ok, S::Error> {
@@ -42,6 +46,13 @@ pub(super) fn plan<S: Serializer>(plan: &ToolPlan, serializer: S) -> Result<S::O
         Some(Kind::Glob(search) | Kind::Grep(search)) => {
             json!({ "path": search.path, "pattern": search.pattern })
         }
+        Some(Kind::Fetch(fetch)) => json!({ "url": fetch.url }),
+        Some(Kind::Skill(skill)) => json!({ "skill": skill.name, "arguments": skill.arguments }),
+        Some(Kind::PlanReview(review)) => {
+            let options: Vec<_> = review.options.iter().map(|option| &option.label).collect();
+            json!({ "path": review.path, "plan": review.plan, "options": options })
+        }
+        Some(Kind::External(call)) => json!({ "input": parsed(&call.input_json) }),
         Some(Kind::Delegate(_) | Kind::Todos(_)) | None => json!({}),
     };
     json!({ "action": plan.action, "details": details }).serialize(serializer)

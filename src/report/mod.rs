@@ -2,6 +2,7 @@
 //! for people by a [`Terminal`] or for programs by [`json`].
 
 pub(crate) mod json;
+mod notes;
 mod plan;
 pub(crate) mod printable;
 mod terminal;
@@ -84,6 +85,11 @@ pub(crate) enum Report {
     Notice {
         message: String,
     },
+    /// Something went wrong, and the turn goes on.
+    Warning {
+        agent: String,
+        message: String,
+    },
     Result(Outcome),
 }
 
@@ -104,6 +110,8 @@ pub(crate) enum Ending {
     Completed,
     Failed,
     Cancelled,
+    /// A hook refused the prompt.
+    Blocked,
     /// The turn could not be started, or followed to its end.
     Error,
 }

@@ -23,6 +23,10 @@ pub(super) fn summary(plan: &ToolPlan) -> String {
         Some(Kind::Write(write)) => &write.path,
         Some(Kind::Edit(edit)) => &edit.path,
         Some(Kind::Glob(search) | Kind::Grep(search)) => &search.pattern,
+        Some(Kind::Fetch(fetch)) => &fetch.url,
+        Some(Kind::Skill(skill)) => &skill.name,
+        Some(Kind::PlanReview(review)) => &review.path,
+        Some(Kind::External(call)) => &call.input_json,
         Some(Kind::Delegate(_) | Kind::Todos(_)) | None => &plan.action,
     };
     match subject.char_indices().nth(SUMMARY_WIDTH) {
@@ -61,8 +65,31 @@ pub(super) fn in_full(plan: &ToolPlan) -> Lines {
         Some(Kind::Glob(search) | Kind::Grep(search)) => {
             vec![heading("Search", &search.path), heading("for", &search.pattern)]
         }
+        Some(Kind::Fetch(fetch)) => vec![heading("Fetch", &fetch.url)],
+        Some(Kind::Skill(skill)) => [heading("Use the skill", &skill.name)]
+            .into_iter()
+            .chain(quoted(Style::Plain, '│', skill.arguments.lines()))
+            .collect(),
+        Some(Kind::PlanReview(review)) => {
+            let options = (1..)
+                .zip(&review.options)
+                .map(|(number, option)| choice(number, &option.label, &option.description));
+            [heading("The plan in", &review.path)]
+                .into_iter()
+                .chain(quoted(Style::Plain, '│', review.plan.lines()))
+                .chain(options)
+                .collect()
+        }
+        Some(Kind::External(call)) => {
+            quoted(Style::Plain, '│', plan.action.lines().chain(call.input_json.lines()))
+        }
         Some(Kind::Delegate(_) | Kind::Todos(_)) | None => quoted(Style::Plain, '│', plan.action.lines()),
     }
+}
+
+pub(super) fn choice(number: usize, label: &str, description: &str) -> (Style, String) {
+    let separator = if description.is_empty() { "" } else { ": " };
+    (Style::Plain, format!("  {number}. {}{separator}{}", exact(label), exact(description)))
 }
 
 fn quoted<'a>(style: Style, mark: char, lines: impl IntoIterator<Item = &'a str>) -> Lines {

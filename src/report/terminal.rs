@@ -107,6 +107,9 @@ impl<Answers: Write, Activity: Write> Terminal<Answers, Activity> {
                 self.line(Style::Dim, &format!("Already {state} elsewhere, by {}.", exact(name)))
             }
             Report::Notice { message } => self.line(Style::Dim, &prose(message)),
+            Report::Warning { agent, message } => {
+                self.line(Style::Removed, &format!("{}! {}", label(agent), exact(message)))
+            }
             Report::Result(outcome) => self.result(outcome),
         }
     }
@@ -204,12 +207,12 @@ impl<Answers: Write, Activity: Write> Terminal<Answers, Activity> {
         self.end_answer()?;
         let text = prose(&question.text).replace('\n', "\n  ");
         self.line(Style::Bold, &format!("{}? {text}", label(agent)))?;
-        for (number, option) in (1..).zip(&question.options) {
-            let separator = if option.description.is_empty() { "" } else { ": " };
-            let line = format!("  {number}. {}{separator}{}", option.label, option.description);
-            self.line(Style::Plain, &exact(&line))?;
-        }
-        Ok(())
+        let options = (1..).zip(&question.options);
+        self.lines(
+            options
+                .map(|(number, option)| plan::choice(number, &option.label, &option.description))
+                .collect(),
+        )
     }
 
     fn result(&mut self, outcome: &Outcome) -> io::Result<()> {
@@ -219,6 +222,9 @@ impl<Answers: Write, Activity: Write> Terminal<Answers, Activity> {
             Ending::Completed => self.start_line()?,
             Ending::Failed => self.line(Style::Removed, &format!("myelin: the turn failed: {cause}"))?,
             Ending::Cancelled => self.line(Style::Removed, "myelin: the turn was cancelled")?,
+            Ending::Blocked => {
+                self.line(Style::Removed, &format!("myelin: a hook refused the prompt: {cause}"))?
+            }
             Ending::Error => self.line(Style::Removed, &format!("myelin: {cause}"))?,
         }
         match &outcome.session_id {

@@ -8,18 +8,21 @@ use std::mem;
 
 use myelin_proto::event::Kind;
 use myelin_proto::{
-    Event, Failure, Frame, MAIN_AGENT, Reply, SessionState, Step, StepEnd, TextKind, ToolCall, ToolCallState,
-    TurnState, Usage, frame, step_end, turn_ended,
+    AgentTimeline, Event, Failure, Frame, Input, MAIN_AGENT, Marker, PromptState, Reply, SessionState, Step,
+    StepEnd, TextKind, ToolCall, ToolCallState, Turn, TurnState, Usage, frame, marker, step_end, turn_ended,
 };
 
-use super::{Ending, Outcome, Report};
+use super::{Ending, Outcome, Report, notes};
 
 pub(crate) struct Tracker {
     session_id: String,
     prompt_id: String,
-    /// The prompt's turn is this one or a later one.
+    /// The prompt's turn is this one or a later one. It is this one only if the prompt is steered into it.
     earliest_turn: u32,
-    started: bool,
+    /// The turn that read the prompt.
+    turn: Option<u32>,
+    /// The position of the last marker that was reported.
+    noted: u64,
     agents: HashMap<String, Cursor>,
     usage: Usage,
     reports: Vec<Report>,
@@ -56,8 +59,9 @@ impl Tracker {
         Self {
             session_id,
             prompt_id,
-            earliest_turn: turn_count,
-            started: false,
+            earliest_turn: turn_count.saturating_sub(1),
+            turn: None,
+            noted: 0,
             agents,
             usage,
             reports,
@@ -67,7 +71,7 @@ impl Tracker {
 
     /// Whether the prompt has left the queue, so that what happens in the session is its work.
     pub(crate) fn has_started(&self) -> bool {
-        self.started
+        self.turn.is_some()
     }
 
     /// The turns that a snapshot must hold for [`Self::catch_up`].
@@ -86,13 +90,10 @@ impl Tracker {
 
     pub(crate) fn catch_up(&mut self, state: &SessionState) {
         let Some(main) = state.agent(MAIN_AGENT) else { return };
-        let Some(turn) = main.turns.iter().find(|turn| turn.prompt_id == self.prompt_id) else {
-            if !main.queued_prompts().any(|prompt| prompt.id == self.prompt_id) {
-                self.finish(TurnState::Cancelled, None);
-            }
-            return;
+        let Some(turn) = main.turns.iter().find(|turn| self.was_read_by(turn)) else {
+            return self.check_still_queued(main);
         };
-        self.started = true;
+        self.turn = Some(turn.number);
         // Subagents go first, as the main agent's latest step waits for them.
         for timeline in state.agents.iter().filter(|timeline| timeline.id() != MAIN_AGENT) {
             let within = |started_at_ms| turn.ended_at_ms.is_none_or(|end| started_at_ms <= end);
@@ -100,8 +101,47 @@ impl Tracker {
             turns.flat_map(|turn| &turn.steps).for_each(|step| self.read_step(timeline.id(), step));
         }
         turn.steps.iter().for_each(|step| self.read_step(MAIN_AGENT, step));
+        let during = |marker: &&Marker| {
+            marker.after_turn == Some(turn.number) && turn.ended_at_ms.is_none_or(|end| marker.at_ms <= end)
+        };
+        // The turn's own failure is in its outcome.
+        let is_news = |marker: &&Marker| marker.kind != turn.failure.clone().map(marker::Kind::Notice);
+        main.markers.iter().filter(during).filter(is_news).for_each(|marker| self.note(MAIN_AGENT, marker));
         if turn.state() != TurnState::Running {
             self.finish(turn.state(), turn.failure.as_ref());
+        }
+    }
+
+    fn is_own(&self, input: &Input) -> bool {
+        input.prompt_id() == self.prompt_id
+    }
+
+    fn was_read_by(&self, turn: &Turn) -> bool {
+        turn.prompt_id == self.prompt_id
+            || turn.steps.iter().flat_map(Step::inputs).any(|input| self.is_own(input))
+    }
+
+    fn check_still_queued(&mut self, main: &AgentTimeline) {
+        match main.prompts.iter().find(|prompt| prompt.id == self.prompt_id) {
+            Some(prompt) if prompt.state() == PromptState::Queued => {}
+            Some(prompt) if prompt.state() == PromptState::Blocked => {
+                let reason = main.markers.iter().rev().find_map(|marker| match &marker.kind {
+                    Some(marker::Kind::Hook(result)) if marker.position < prompt.position => {
+                        Some(result.reason.clone())
+                    }
+                    _ => None,
+                });
+                self.conclude(Ending::Blocked, reason);
+            }
+            _ => self.conclude(Ending::Cancelled, None),
+        }
+    }
+
+    /// Call it after the marker's event has been applied.
+    pub(crate) fn note(&mut self, agent: &str, marker: &Marker) {
+        if self.has_started() && self.outcome.is_none() && marker.position > self.noted {
+            self.noted = marker.position;
+            self.reports.extend(notes::of_marker(agent, marker));
         }
     }
 
@@ -109,15 +149,23 @@ impl Tracker {
         let (agent, Some(kind)) = (event.agent_id, event.kind) else { return };
         match kind {
             _ if self.outcome.is_some() => {}
-            Kind::TurnStarted(turn) if turn.prompt_id == self.prompt_id => self.started = true,
+            Kind::TurnStarted(turn) if turn.prompt_id == self.prompt_id => self.turn = Some(turn.turn),
+            Kind::InputAdded(added) if added.input.as_ref().is_some_and(|input| self.is_own(input)) => {
+                self.turn = Some(added.turn)
+            }
             Kind::PromptWithdrawn(prompt) if prompt.prompt_id == self.prompt_id => {
                 self.finish(TurnState::Cancelled, None);
             }
-            _ if !self.started => {}
-            Kind::TurnEnded(turn) if turn.prompt_id == self.prompt_id => match &turn.cause {
+            _ if !self.has_started() => {}
+            Kind::TurnEnded(turn) if agent == MAIN_AGENT && Some(turn.turn) == self.turn => match &turn.cause
+            {
                 Some(turn_ended::Cause::Failure(failure)) => self.finish(turn.state(), Some(failure)),
                 _ => self.finish(turn.state(), None),
             },
+            Kind::CompactionStarted(_) => {
+                self.reports.push(Report::Notice { message: "Summarising the conversation.".into() })
+            }
+            Kind::TaskEnded(task) if task.detached => self.reports.push(notes::task_ended(&task)),
             Kind::StepStarted(step) => self.begin_step(&agent, step.turn, step.step),
             Kind::TextDelta(delta) => self.add_text(&agent, delta.kind(), delta.text),
             Kind::ReplyRecorded(reply) => self.read_frames(&agent, &reply.frames),
@@ -190,6 +238,7 @@ impl Tracker {
                     self.add_text(agent, block.kind(), unseen);
                 }
                 frame::Kind::ToolCall(call) => self.read_call(agent, call),
+                frame::Kind::Input(_) => {}
             }
         }
     }
@@ -262,11 +311,15 @@ impl Tracker {
             TurnState::Cancelled => Ending::Cancelled,
             _ => Ending::Failed,
         };
+        self.conclude(status, failure.map(|failure| failure.message.clone()));
+    }
+
+    fn conclude(&mut self, status: Ending, error: Option<String>) {
         self.outcome = Some(Outcome {
             status,
             session_id: Some(self.session_id.clone()),
             text: mem::take(&mut self.cursor(MAIN_AGENT).answer),
-            error: failure.map(|failure| failure.message.clone()),
+            error,
             usage: self.usage,
         });
     }
@@ -274,7 +327,7 @@ impl Tracker {
 
 #[cfg(test)]
 mod tests {
-    use myelin_proto::{Agent, AgentTimeline, StepStarted, TextBlock, TextDelta, Turn, TurnStarted};
+    use myelin_proto::{Agent, StepStarted, TextBlock, TextDelta, TurnStarted};
 
     use super::*;
 
@@ -289,7 +342,7 @@ mod tests {
     fn streamed(prompt_id: &str, text: &str) -> Vec<Kind> {
         vec![
             Kind::TurnStarted(TurnStarted { prompt_id: prompt_id.into(), ..TurnStarted::default() }),
-            Kind::StepStarted(StepStarted { turn: 0, step: 1 }),
+            Kind::StepStarted(StepStarted { step: 1, ..StepStarted::default() }),
             Kind::TextDelta(TextDelta { text: text.into(), ..TextDelta::default() }),
         ]
     }

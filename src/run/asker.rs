@@ -135,6 +135,9 @@ impl Asker {
             None => {
                 let response = first.dialogue.without_more_input();
                 output.notice(match response {
+                    Response::Approval(_) if first.dialogue.review().is_some() => {
+                        "The plan is not approved, as the input has ended."
+                    }
                     Response::Approval(_) => {
                         "Rejected, as the input has ended. Pass --yolo to run unattended."
                     }

@@ -1,6 +1,7 @@
 //! One approval or questionnaire, as prompts to show and lines to understand.
 
 use myelin_proto::interaction::Kind;
+use myelin_proto::tool_display::{self, PlanReview};
 use myelin_proto::{Answer, ApprovalResponse, Decision, Interaction, Question, QuestionResponse};
 
 use crate::report::Report;
@@ -42,6 +43,10 @@ impl Dialogue {
 
     pub(super) fn prompt(&self) -> &'static str {
         match self.question() {
+            None if self.review().is_some_and(|review| !review.options.is_empty()) => {
+                "Go ahead? [y]es, an option's number, or [n]o and what to change: "
+            }
+            None if self.review().is_some() => "Go ahead? [y]es, or [n]o and what to change: ",
             None => "Allow? [y]es, [a]lways, or [n]o and what to do instead: ",
             Some(question) if question.multi_select => "Numbers, your own words, or - to skip: ",
             Some(_) => "A number, your own words, or - to skip: ",
@@ -50,8 +55,8 @@ impl Dialogue {
 
     pub(super) fn take(&mut self, line: &str) -> Progress {
         let Some(question) = self.question() else {
-            return decision(line)
-                .map_or(Progress::NotUnderstood, |it| Progress::Done(Response::Approval(it)));
+            let response = self.review().map_or_else(|| decision(line), |review| verdict(review, line));
+            return response.map_or(Progress::NotUnderstood, |it| Progress::Done(Response::Approval(it)));
         };
         let Some(answer) = answer(question, line) else { return Progress::NotUnderstood };
         self.answers.push(answer);
@@ -69,6 +74,15 @@ impl Dialogue {
         let said_something = |answer: &Answer| answer.text.is_some() || !answer.option_ids.is_empty();
         let response = QuestionResponse { answers: self.answers.clone(), ..QuestionResponse::default() };
         Response::Answers(self.answers.iter().any(said_something).then_some(response))
+    }
+
+    /// The plan, if that is what is to be approved.
+    pub(super) fn review(&self) -> Option<&PlanReview> {
+        let Some(Kind::Approval(approval)) = &self.interaction.kind else { return None };
+        match approval.plan.as_ref()?.display.as_ref()?.kind.as_ref()? {
+            tool_display::Kind::PlanReview(review) => Some(review),
+            _ => None,
+        }
     }
 
     fn question(&self) -> Option<&Question> {
@@ -94,6 +108,19 @@ fn decision(line: &str) -> Option<ApprovalResponse> {
         ("n" | "no", feedback) => Some(rejection(feedback)),
         _ => None,
     }
+}
+
+/// Choosing one of a plan's options approves it. Each plan is reviewed by itself, so there is no "always".
+fn verdict(review: &PlanReview, line: &str) -> Option<ApprovalResponse> {
+    let Ok(number) = line.parse::<usize>() else {
+        return decision(line).filter(|response| !response.for_session);
+    };
+    let selected_label = Some(review.options.get(number.checked_sub(1)?)?.label.clone());
+    Some(ApprovalResponse {
+        decision: Decision::Approved.into(),
+        selected_label,
+        ..ApprovalResponse::default()
+    })
 }
 
 fn rejection(feedback: &str) -> ApprovalResponse {
@@ -145,6 +172,17 @@ mod tests {
         for line in ["", "yes but not that file", "a different one", "nope"] {
             assert_eq!(read(line), None, "{line}");
         }
+    }
+
+    #[test]
+    fn a_plan_is_approved_by_a_yes_or_by_one_of_its_options() {
+        let option = tool_display::plan_review::Option { label: "Small".into(), ..Default::default() };
+        let review = PlanReview { options: vec![option], ..PlanReview::default() };
+        let read = |line| verdict(&review, line).map(|it| (it.decision(), it.selected_label));
+        assert_eq!(read("y"), Some((Decision::Approved, None)));
+        assert_eq!(read("1"), Some((Decision::Approved, Some("Small".into()))));
+        assert_eq!(read("no, shorter"), Some((Decision::Rejected, None)));
+        assert_eq!(["0", "2", "a"].map(read), [None, None, None]);
     }
 
     #[test]

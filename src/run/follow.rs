@@ -2,7 +2,7 @@
 
 use myelin_proto::event::Kind;
 use myelin_proto::{
-    ApiError, EVERY_AGENT, WatchSessionRequest, WatchSessionResponse, watch_session_response,
+    ApiError, EVERY_AGENT, WatchSessionRequest, WatchSessionResponse, change, watch_session_response,
 };
 use tonic::{Code, Status, Streaming};
 
@@ -88,7 +88,9 @@ impl Follower<'_> {
                 self.asker.catch_up(&state, self.tracker.has_started(), self.output)
             }
             Some(watch_session_response::Kind::Updates(batch)) => {
-                for event in batch.updates.into_iter().filter_map(|update| update.event) {
+                for update in batch.updates {
+                    let Some(event) = update.event else { continue };
+                    let agent = event.agent_id.clone();
                     match event.kind {
                         _ if self.tracker.outcome().is_some() => break,
                         Some(Kind::InteractionOpened(opened)) => {
@@ -98,6 +100,11 @@ impl Follower<'_> {
                             self.asker.settled(&settled, self.output)?
                         }
                         _ => self.tracker.apply(event),
+                    }
+                    for change in update.changes {
+                        if let Some(change::Kind::Marker(marker)) = change.kind {
+                            self.tracker.note(&agent, &marker);
+                        }
                     }
                     self.show_progress()?;
                 }
