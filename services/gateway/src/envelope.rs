@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use axum::{
-    http::{HeaderMap, HeaderValue, header::CONTENT_TYPE},
+    http::{HeaderMap, HeaderValue, StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
@@ -43,10 +43,12 @@ pub(crate) struct Violation<'a> {
     message: &'a str,
 }
 
-/// The `data` of a refused second answer. Other failures have none.
+/// The `data` of a request that came too late. Other failures have none.
 #[derive(Serialize, ToSchema)]
-pub(crate) struct Unresolved {
-    resolved: bool,
+#[serde(untagged)]
+pub(crate) enum TooLate {
+    Answer { resolved: bool },
+    Cancellation { cancelled: bool },
 }
 
 fn wrap(code: Code, msg: &str, data: impl Serialize, violation: Option<Violation>) -> Response {
@@ -88,12 +90,25 @@ impl<T> IntoResponse for Reply<T> {
     }
 }
 
+/// A reply with the status 201.
+pub(crate) struct Created<T>(pub Reply<T>);
+
+impl<T> IntoResponse for Created<T> {
+    fn into_response(self) -> Response {
+        (StatusCode::CREATED, self.0).into_response()
+    }
+}
+
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         if matches!(self.kind, Code::Internal | Code::StorageFailed) {
             tracing::warn!(code = self.code(), error = %self, "a request failed");
         }
-        let data = (self.kind == Code::AlreadySettled).then_some(Unresolved { resolved: false });
+        let data = match self.kind {
+            Code::AlreadySettled => Some(TooLate::Answer { resolved: false }),
+            Code::TaskFinished => Some(TooLate::Cancellation { cancelled: false }),
+            _ => None,
+        };
         let violation = self.field.as_deref().map(|path| Violation { path, message: &self.message });
         match &violation {
             Some(Violation { path, message }) if self.kind == Code::Invalid && !path.is_empty() => {

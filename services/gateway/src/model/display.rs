@@ -4,6 +4,8 @@ use myelin_proto::{self as proto, tool_display::Kind};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::{RawJson, non_empty};
+
 #[derive(Debug, Clone, Serialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[schema(as = ToolDisplay)]
@@ -19,13 +21,27 @@ pub(crate) enum Display<'a> {
     AgentCall {
         agent_name: &'a str,
         prompt: &'a str,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        background: bool,
     },
     TodoList {
         items: Vec<Todo<'a>>,
     },
-    /// For an approval of a call that has no view of its own.
+    UrlFetch {
+        url: &'a str,
+    },
+    SkillCall {
+        skill_name: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        args: Option<&'a str>,
+    },
+    PlanReview(PlanReview<'a>),
+    /// For a call that has no view of its own.
     Generic {
         summary: &'a str,
+        /// The arguments.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        detail: Option<RawJson<'a>>,
     },
 }
 
@@ -55,9 +71,46 @@ impl<'a> Display<'a> {
             }
             Kind::Glob(search) => Self::FileIo(FileIo::Glob { path: &search.path, detail: &search.pattern }),
             Kind::Grep(search) => Self::FileIo(FileIo::Grep { path: &search.path, detail: &search.pattern }),
-            Kind::Delegate(task) => Self::AgentCall { agent_name: &task.profile, prompt: &task.prompt },
+            Kind::Delegate(task) => Self::AgentCall {
+                agent_name: &task.profile,
+                prompt: &task.prompt,
+                background: task.background,
+            },
             Kind::Todos(todos) => Self::TodoList { items: todos.items.iter().map(Todo::from).collect() },
+            Kind::Fetch(fetch) => Self::UrlFetch { url: &fetch.url },
+            Kind::Skill(skill) => {
+                Self::SkillCall { skill_name: &skill.name, args: non_empty(&skill.arguments) }
+            }
+            Kind::PlanReview(review) => Self::PlanReview(review.into()),
+            Kind::External(call) => {
+                Self::Generic { summary: &plan.action, detail: non_empty(&call.input_json).map(RawJson) }
+            }
         })
+    }
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub(crate) struct PlanReview<'a> {
+    plan: &'a str,
+    path: &'a str,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    options: Vec<PlanOption<'a>>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+struct PlanOption<'a> {
+    label: &'a str,
+    description: &'a str,
+}
+
+impl<'a> From<&'a proto::tool_display::PlanReview> for PlanReview<'a> {
+    fn from(review: &'a proto::tool_display::PlanReview) -> Self {
+        let options = review
+            .options
+            .iter()
+            .map(|option| PlanOption { label: &option.label, description: &option.description });
+        Self { plan: &review.plan, path: &review.path, options: options.collect() }
     }
 }
 

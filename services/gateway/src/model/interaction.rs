@@ -34,7 +34,9 @@ impl<'a> ApprovalItem<'a> {
             tool_call_id: &interaction.tool_call_id,
             tool_name: &approval.tool_name,
             action,
-            tool_input_display: plan.and_then(Display::of).unwrap_or(Display::Generic { summary: action }),
+            tool_input_display: plan
+                .and_then(Display::of)
+                .unwrap_or(Display::Generic { summary: action, detail: None }),
             created_at: Time(interaction.created_at_ms),
             expires_at: Time(interaction.created_at_ms.saturating_add(DAY_MS)),
         })

@@ -13,6 +13,9 @@ use super::{Time, non_empty};
 pub(crate) struct Session<'a> {
     id: &'a str,
     workspace_id: &'a str,
+    /// The session that it is listed under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent_id: Option<&'a str>,
     title: &'a str,
     created_at: Time,
     updated_at: Time,
@@ -68,6 +71,7 @@ struct AgentConfig<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     thinking: Option<&'a str>,
     permission_mode: PermissionMode,
+    plan_mode: bool,
 }
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
@@ -90,6 +94,7 @@ impl<'a> From<&'a proto::Session> for Session<'a> {
         Self {
             id: &session.id,
             workspace_id: &session.workspace_id,
+            parent_id: session.parent_id.as_deref(),
             title: &session.title,
             created_at: Time(session.created_at_ms),
             updated_at: Time(session.updated_at_ms),
@@ -106,6 +111,7 @@ impl<'a> From<&'a proto::Session> for Session<'a> {
                 model: &settings.model,
                 thinking: non_empty(&settings.thinking),
                 permission_mode: settings.permission_mode().into(),
+                plan_mode: settings.plan_mode,
             }),
             usage: SessionUsage {
                 input_tokens: usage.input,

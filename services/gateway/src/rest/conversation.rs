@@ -1,7 +1,7 @@
 //! Reads as many of a session's turns as a page of messages takes.
 
 use myelin_proto::{
-    GetPromptRequest, GetTimelineRequest, MAIN_AGENT, MAX_PAGE_TURNS, SessionState,
+    GetPromptRequest, GetTimelineRequest, MAIN_AGENT, MAX_PAGE_TURNS, Session, SessionState,
     get_timeline_request::Cursor,
 };
 use serde::Serialize;
@@ -54,13 +54,13 @@ impl<'a> Conversation<'a> {
 
     /// Starts at the turn that holds the message `id`, and gives its place, if there is such a message.
     pub(super) async fn seek(&mut self, id: &str) -> Result<Option<Place>, Error> {
-        let Some(place) = self.locate(id).await? else { return Ok(None) };
-        self.read(Some(Cursor::FromTurn(place.turn)), 1).await?;
-        if self.message(place).is_none() {
+        let Some(turn) = self.locate(id).await? else { return Ok(None) };
+        self.read(Some(Cursor::FromTurn(turn)), 1).await?;
+        let place = self.entries().find(|entry| entry.id(self.session_id) == id).map(|entry| entry.place);
+        if place.is_none() {
             self.reads.clear();
-            return Ok(None);
         }
-        Ok(Some(place))
+        Ok(place)
     }
 
     /// Reads on until the page is full and it is known whether there is more.
@@ -98,21 +98,22 @@ impl<'a> Conversation<'a> {
     }
 
     /// The session as it was when the newest of the turns were read.
-    pub(super) fn state(&self) -> Option<&SessionState> {
-        self.reads.first()
+    pub(super) fn state(&self) -> Result<(&SessionState, &Session), Error> {
+        let found = self.reads.first().and_then(|state| Some((state, state.session.as_ref()?)));
+        found.ok_or_else(|| Error::new(Code::Internal, "the engine sent no session"))
     }
 
-    /// Where the message `id` would be.
-    async fn locate(&self, id: &str) -> Result<Option<Place>, Error> {
-        if let Some(place) = Place::from_id(self.session_id, id) {
-            return Ok(Some(place));
+    /// The number of the turn that held the message `id`. After an undo, another turn may have it.
+    async fn locate(&self, id: &str) -> Result<Option<u32>, Error> {
+        if let Some(turn) = message::turn_of(self.session_id, id) {
+            return Ok(Some(turn));
         }
         let request = GetPromptRequest { session_id: self.session_id.to_owned(), prompt_id: id.to_owned() };
         match self.engine.sessions().get_prompt(request).await.map_err(Error::from) {
             Ok(found) => {
                 let found = found.into_inner();
                 let prompt = found.prompt.filter(|_| found.agent_id == MAIN_AGENT);
-                Ok(prompt.and_then(|prompt| prompt.turn).map(Place::of_prompt))
+                Ok(prompt.and_then(|prompt| prompt.turn))
             }
             Err(error) if error.kind == Code::PromptNotFound => Ok(None),
             Err(error) => Err(error),

@@ -15,9 +15,9 @@ use tokio::time::timeout;
 use crate::error::{Code, Error};
 
 const MAX_BODY_MIB: usize = 16;
-const MAX_BODY: usize = MAX_BODY_MIB << 20;
+pub(super) const MAX_BODY: usize = MAX_BODY_MIB << 20;
 const MAX_DEPTH: usize = 64;
-const BODY_TIMEOUT: Duration = Duration::from_secs(120);
+pub(super) const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 /// A parser's complaint quotes the value, which may be of any size.
 const MAX_COMPLAINT: usize = 300;
 
@@ -70,8 +70,12 @@ pub(super) async fn receive(body: axum::body::Body) -> Result<bytes::Bytes, Erro
     match timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
         Ok(Ok(collected)) => Ok(collected.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        _ => Err(Error::new(Code::Malformed, "the body did not arrive whole")),
+        _ => Err(broken_off()),
     }
+}
+
+pub(super) fn broken_off() -> Error {
+    Error::new(Code::Malformed, "the body did not arrive whole")
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {

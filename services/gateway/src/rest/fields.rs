@@ -77,12 +77,14 @@ pub(super) fn settings(
     model: Option<String>,
     thinking: Option<Text>,
     mode: Option<PermissionMode>,
+    plan_mode: Option<bool>,
 ) -> SettingsPatch {
     SettingsPatch {
         // A session without a model shows an empty one, which clients send back.
         model: model.filter(|model| !model.is_empty()),
         thinking: thinking.map(String::from),
         permission_mode: mode.map(myelin_proto::PermissionMode::from).unwrap_or_default().into(),
+        plan_mode,
         disabled_tools: None,
     }
 }
@@ -96,8 +98,8 @@ pub(super) struct Unsupported(bool);
 impl From<Box<RawValue>> for Unsupported {
     fn from(value: Box<RawValue>) -> Self {
         let text = value.get();
-        let is_empty_list = text.starts_with('[') && text[1..].trim() == "]";
-        Self(!(is_empty_list || ["false", r#""""#].contains(&text)))
+        let is_empty = text.starts_with(['[', '{']) && matches!(text[1..].trim(), "]" | "}");
+        Self(!(is_empty || ["false", r#""""#].contains(&text)))
     }
 }
 

@@ -13,7 +13,7 @@ use utoipa::{
 use super::route::Route;
 use crate::{
     access::Need,
-    envelope::{self, Unresolved, Violation},
+    envelope::{self, TooLate, Violation},
     error::{Code, Error},
 };
 
@@ -26,6 +26,14 @@ pub(super) struct Signature {
     pub query: Option<Value>,
     pub body: Option<Value>,
     pub data: Value,
+    /// The body is a form that holds a file.
+    pub takes_file: bool,
+    /// The reply is a file, with no envelope.
+    pub gives_file: bool,
+    /// Success has the status 201.
+    pub creates: bool,
+    /// Success has the status 204.
+    pub gives_nothing: bool,
     /// Those that the others refer to by name.
     named: Vec<(String, RefOr<Schema>)>,
 }
@@ -54,7 +62,7 @@ fn reference(name: &str) -> Value {
 }
 
 /// Answers with a document that is made for the occasion, since few ever ask for one.
-pub(super) async fn serve<T: Serialize + 'static>(make: fn() -> T) -> Result<Response, Error> {
+pub(super) async fn serve<T: Serialize + 'static>(make: impl FnOnce() -> T + Send + 'static) -> Result<Response, Error> {
     let written = spawn_blocking(move || serde_json::to_vec(&make()).ok()).await.ok().flatten();
     written.map(envelope::json).ok_or_else(|| Error::new(Code::Internal, "cannot write the document"))
 }
@@ -94,7 +102,7 @@ fn envelope_of(data: &Value) -> Value {
 }
 
 fn failure() -> Value {
-    let mut schema = envelope_of(&json!({ "oneOf": [{ "type": "null" }, Unresolved::schema()] }));
+    let mut schema = envelope_of(&json!({ "oneOf": [{ "type": "null" }, TooLate::schema()] }));
     schema["properties"]["code"]["minimum"] = json!(Code::Invalid as u32);
     schema["properties"]["details"] = json!({ "type": "array", "items": Violation::schema() });
     schema
@@ -110,8 +118,30 @@ fn operation(route: &Route, signature: &Signature) -> Value {
             "200": { "description": "The outcome, good or bad.", "content": { JSON: { "schema": envelope } } },
         },
     });
-    if let Some(body) = &signature.body {
+    if let Some(body) = signature.body.as_ref().filter(|_| !route.method.is_safe()) {
         operation["requestBody"] = json!({ "content": { JSON: { "schema": body } } });
+    }
+    if signature.takes_file {
+        let file = json!({ "type": "string", "format": "binary" });
+        let form = json!({ "type": "object", "required": ["file"], "properties": { "file": file } });
+        operation["requestBody"] = json!({ "content": { "multipart/form-data": { "schema": form } } });
+    }
+    if signature.creates || signature.gives_nothing {
+        let answer = |description, schema| json!({ "description": description, "content": { JSON: { "schema": schema } } });
+        operation["responses"] = json!({ "200": answer("A failure.", reference(FAILURE)) });
+        if signature.creates {
+            operation["responses"]["201"] = answer("What was made.", envelope_of(&signature.data));
+        } else {
+            operation["responses"]["204"] = json!({ "description": "It is done." });
+        }
+    }
+    if signature.gives_file {
+        operation["responses"] = json!({
+            "200": { "description": "The file.", "content": { "*/*": {} } },
+            "206": { "description": "The part that `Range` asks for.", "content": { "*/*": {} } },
+            "416": { "description": "The range lies outside the file." },
+            "default": { "description": "A failure.", "content": { JSON: { "schema": reference(FAILURE) } } },
+        });
     }
     if route.need == Need::Nothing {
         operation["security"] = json!([]);

@@ -5,23 +5,26 @@ use std::sync::Arc;
 use axum::{
     extract::State,
     handler::Handler,
-    http::Method,
-    routing::{MethodRouter, get, post},
+    http::{HeaderMap, Method},
+    response::NoContent,
+    routing::{MethodRouter, delete, get, patch, post, put},
 };
 use utoipa::ToSchema;
 
 use super::{
     App,
+    download::Download,
     extract::{Body, Path, Query},
     openapi::Signature,
+    upload::Upload,
 };
 use crate::{
     access::{Caller, Need},
-    envelope::Reply,
+    envelope::{Created, Reply},
     error::Error,
 };
 
-/// What every handler returns.
+/// What a handler returns, unless that is a file.
 pub(super) type Outcome<T> = Result<Reply<T>, Error>;
 
 pub(super) struct Route {
@@ -49,6 +52,27 @@ impl Route {
         Self::new(Method::POST, path, post(handler), H::describe)
     }
 
+    pub(super) fn put<H, T: 'static, A>(path: &'static str, handler: H) -> Self
+    where
+        H: Handler<T, Arc<App>> + Endpoint<A>,
+    {
+        Self::new(Method::PUT, path, put(handler), H::describe)
+    }
+
+    pub(super) fn patch<H, T: 'static, A>(path: &'static str, handler: H) -> Self
+    where
+        H: Handler<T, Arc<App>> + Endpoint<A>,
+    {
+        Self::new(Method::PATCH, path, patch(handler), H::describe)
+    }
+
+    pub(super) fn delete<H, T: 'static, A>(path: &'static str, handler: H) -> Self
+    where
+        H: Handler<T, Arc<App>> + Endpoint<A>,
+    {
+        Self::new(Method::DELETE, path, delete(handler), H::describe)
+    }
+
     fn new(
         method: Method,
         path: &'static str,
@@ -74,6 +98,7 @@ pub(super) trait Input {
 }
 
 impl Input for Caller {}
+impl Input for HeaderMap {}
 impl Input for State<Arc<App>> {}
 impl<T> Input for Path<T> {}
 
@@ -89,6 +114,41 @@ impl<T: ToSchema> Input for Body<T> {
     }
 }
 
+impl Input for Upload {
+    fn describe(signature: &mut Signature) {
+        signature.takes_file = true;
+    }
+}
+
+/// What a handler returns.
+pub(super) trait Output {
+    fn describe(signature: &mut Signature);
+}
+
+impl<T: ToSchema> Output for Outcome<T> {
+    fn describe(signature: &mut Signature) {
+        signature.data = signature.reference_to::<T>();
+    }
+}
+
+impl<T: ToSchema> Output for Result<Created<T>, Error> {
+    fn describe(signature: &mut Signature) {
+        (signature.data, signature.creates) = (signature.reference_to::<T>(), true);
+    }
+}
+
+impl Output for Result<NoContent, Error> {
+    fn describe(signature: &mut Signature) {
+        signature.gives_nothing = true;
+    }
+}
+
+impl Output for Download {
+    fn describe(signature: &mut Signature) {
+        signature.gives_file = true;
+    }
+}
+
 /// A handler whose arguments are the tuple `A`.
 pub(super) trait Endpoint<A> {
     fn describe(signature: &mut Signature);
@@ -96,15 +156,14 @@ pub(super) trait Endpoint<A> {
 
 macro_rules! endpoint {
     ($($input:ident),*) => {
-        impl<H, F, T, $($input: Input),*> Endpoint<($($input,)*)> for H
+        impl<H, F, $($input: Input),*> Endpoint<($($input,)*)> for H
         where
             H: FnOnce($($input),*) -> F,
-            F: Future<Output = Outcome<T>>,
-            T: ToSchema,
+            F: Future<Output: Output>,
         {
             fn describe(signature: &mut Signature) {
                 $($input::describe(signature);)*
-                signature.data = signature.reference_to::<T>();
+                F::Output::describe(signature);
             }
         }
     };

@@ -143,6 +143,7 @@ async fn decide(
         Decision::Cancelled => proto::Decision::Cancelled,
     };
     let response = Some(ApprovalResponse {
+        end_turn: false,
         decision: decision.into(),
         for_session: new.scope.is_some(),
         feedback: new.feedback,

@@ -16,8 +16,10 @@ use crate::{
     },
 };
 
-const DEFAULT_PAGE: u32 = 50;
-const MAX_PAGE: u32 = 100;
+/// How many messages a page holds.
+pub(super) fn page_limit(page_size: Option<u32>) -> Result<usize, Error> {
+    Ok(fields::page_size(page_size, 100)?.unwrap_or(50) as usize)
+}
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -45,7 +47,7 @@ async fn list(
     Query(filter): Query<MessageFilter>,
 ) -> Outcome<MessagePage<'static>> {
     fields::one_cursor(("before_id", &filter.before_id), ("after_id", &filter.after_id))?;
-    let limit = fields::page_size(filter.page_size, MAX_PAGE)?.unwrap_or(DEFAULT_PAGE) as usize;
+    let limit = page_limit(filter.page_size)?;
     let mut selection = Selection { limit, role: filter.role, ..Selection::default() };
     let mut conversation = Conversation::new(&caller.engine, &session_id);
     if let Some(id) = filter.before_id.map(String::from) {

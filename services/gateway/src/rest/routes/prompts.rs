@@ -1,8 +1,8 @@
-//! Submitting, listing and aborting prompts.
+//! Submitting, listing, steering and aborting prompts.
 
 use myelin_proto::{
     self as proto, AbortPromptRequest, AgentTimeline, MAIN_AGENT, PromptState, SettingsPatch,
-    SubmitPromptRequest, settings_patch::Names,
+    SteerPromptsRequest, SubmitPromptRequest, settings_patch::Names,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -14,6 +14,7 @@ use crate::{
     error::Error,
     model::{self, ContentPart, PermissionMode, RawJson, Time, non_empty},
     rest::{
+        content::{self, NewContentPart, NewSkillUse},
         extract::{Body, Path},
         fields::{self, AgentId, Metadata, Text, Unsupported},
         route::{Outcome, Route},
@@ -31,9 +32,15 @@ pub(super) fn routes() -> Vec<Route> {
         Route::post("/api/v1/sessions/{session_id}/prompts/{prompt_id}:abort", abort)
             .needs(Need::Operator)
             .summary("Cancel a running or queued prompt"),
+        Route::post("/api/v1/sessions/{session_id}/prompts:steer", steer)
+            .needs(Need::Operator)
+            .summary("Move queued prompts into the running turn"),
+        Route::post("/api/v1/sessions/{session_id}/prompts/{prompt_id}:steer", steer_one)
+            .needs(Need::Operator)
+            .summary("Move a queued prompt into the running turn"),
         Route::post("/api/v1/sessions/{session_id}:abort", abort_running)
             .needs(Need::Operator)
-            .summary("Cancel the main agent's turn, if it is in one"),
+            .summary("Cancel the main agent's turn or compaction, if it is in one"),
     ]
 }
 
@@ -56,15 +63,20 @@ struct PromptItem<'a> {
 enum PromptItemStatus {
     Running,
     Queued,
+    /// A hook refused it.
+    Blocked,
 }
 
 impl<'a> From<&'a proto::Prompt> for PromptItem<'a> {
     fn from(prompt: &'a proto::Prompt) -> Self {
-        let queued = prompt.state() == PromptState::Queued;
         Self {
             prompt_id: &prompt.id,
             user_message_id: &prompt.id,
-            status: if queued { PromptItemStatus::Queued } else { PromptItemStatus::Running },
+            status: match prompt.state() {
+                PromptState::Queued => PromptItemStatus::Queued,
+                PromptState::Blocked => PromptItemStatus::Blocked,
+                _ => PromptItemStatus::Running,
+            },
             content: model::content(&prompt.content),
             created_at: Time(prompt.created_at_ms),
             submitted_by: prompt.submitted_by.as_deref(),
@@ -102,48 +114,35 @@ struct NewPrompt {
     thinking: Option<Text>,
     permission_mode: Option<PermissionMode>,
     disabled_tools: Option<Vec<String>>,
+    plan_mode: Option<bool>,
+    skills: Option<Vec<NewSkillUse>>,
     profile: Option<Unsupported>,
-    skills: Option<Unsupported>,
-    plan_mode: Option<Unsupported>,
     swarm_mode: Option<Unsupported>,
     goal_objective: Option<Unsupported>,
     goal_control: Option<Unsupported>,
-}
-
-/// Only the type `text` is supported.
-#[derive(Deserialize, ToSchema)]
-struct NewContentPart {
-    r#type: String,
-    text: Option<String>,
 }
 
 impl NewPrompt {
     fn into_request(self, session_id: String) -> Result<SubmitPromptRequest, Error> {
         fields::refuse([
             (self.profile, "profile", "agent profiles"),
-            (self.skills, "skills", "skills"),
-            (self.plan_mode, "plan_mode", "plan mode"),
             (self.swarm_mode, "swarm_mode", "swarm mode"),
             (self.goal_objective, "goal_objective", "goals"),
             (self.goal_control, "goal_control", "goals"),
         ])?;
-        let content =
-            self.content.into_iter().enumerate().map(|(index, part)| match (&*part.r#type, part.text) {
-                ("text", Some(text)) => Ok(proto::ContentPart::text(text)),
-                ("text", None) => Err(Error::invalid(format!("content.{index}.text"), "is required")),
-                _ => Err(Error::unsupported(format!("content.{index}.type"), "content other than text")),
-            });
+        let mut content = content::read("content", self.content)?;
+        content.extend(self.skills.into_iter().flatten().map(Into::into));
         Ok(SubmitPromptRequest {
             session_id,
             agent_id: self.agent_id.map(|AgentId(id)| id),
             prompt_id: self.prompt_id.map(String::from),
-            content: content.collect::<Result<_, _>>()?,
+            content,
             metadata_json: self.metadata.and_then(Metadata::into_json),
             settings: Some(SettingsPatch {
                 disabled_tools: self.disabled_tools.map(|names| Names { names }),
-                ..fields::settings(self.model, self.thinking, self.permission_mode)
+                ..fields::settings(self.model, self.thinking, self.permission_mode, self.plan_mode)
             }),
-            client: None,
+            ..SubmitPromptRequest::default()
         })
     }
 }
@@ -155,6 +154,45 @@ async fn submit(
 ) -> Outcome<PromptItem<'static>> {
     let submitted = caller.engine.sessions().submit_prompt(new.into_request(session_id)?).await?;
     Ok(Reply::new(PromptItem::from(&submitted.into_inner().prompt.unwrap_or_default())))
+}
+
+#[derive(Deserialize, ToSchema)]
+struct Steering {
+    #[schema(min_items = 1)]
+    prompt_ids: Vec<Text>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Steered {
+    steered: bool,
+    prompt_ids: Vec<String>,
+}
+
+async fn steer(
+    caller: Caller,
+    Path(session_id): Path<String>,
+    Body(steering): Body<Steering>,
+) -> Outcome<Steered> {
+    if steering.prompt_ids.is_empty() {
+        return Err(Error::invalid("prompt_ids", "must not be empty"));
+    }
+    send_steer(caller, session_id, steering.prompt_ids.into_iter().map(String::from).collect()).await
+}
+
+async fn steer_one(
+    caller: Caller,
+    Path((session_id, prompt_id)): Path<(String, String)>,
+) -> Outcome<Steered> {
+    send_steer(caller, session_id, vec![prompt_id]).await
+}
+
+async fn send_steer(caller: Caller, session_id: String, prompt_ids: Vec<String>) -> Outcome<Steered> {
+    caller
+        .engine
+        .sessions()
+        .steer_prompts(SteerPromptsRequest { session_id, prompt_ids: prompt_ids.clone() })
+        .await?;
+    Ok(Reply::new(Steered { steered: true, prompt_ids }))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -1,12 +1,19 @@
-//! Creating, listing, archiving and restoring sessions.
+//! Creating, copying, listing, archiving and deleting sessions.
 
 use std::collections::HashSet;
 
-use myelin_proto::{ArchiveSessionRequest, CreateSessionRequest, ListSessionsRequest, RestoreSessionRequest};
+use myelin_proto::{
+    ArchiveSessionRequest, CreateSessionRequest, DeleteSessionRequest, ForkRequest, ListSessionsRequest,
+    RestoreSessionRequest,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::profile::{self, AgentConfigPatch};
+use super::{
+    Deleted,
+    profile::{self, AgentConfigPatch},
+    read_session,
+};
 use crate::{
     access::{Caller, Need},
     envelope::Reply,
@@ -36,6 +43,18 @@ pub(super) fn routes() -> Vec<Route> {
         Route::post("/api/v1/sessions/{session_id}:restore", restore)
             .needs(Need::Operator)
             .summary("Bring back an archived session"),
+        Route::post("/api/v1/sessions/{session_id}:delete", delete)
+            .needs(Need::Operator)
+            .summary("Remove a session with its history and files"),
+        Route::post("/api/v1/sessions/{session_id}:fork", fork)
+            .needs(Need::Operator)
+            .summary("Copy the conversation into a new session"),
+        Route::post("/api/v1/sessions/{session_id}/children", create_child)
+            .needs(Need::Operator)
+            .summary("Make a fork that is listed under this session"),
+        Route::get("/api/v1/sessions/{session_id}/children", list_children)
+            .needs(Need::Viewer)
+            .summary("List a session's children, newest first"),
     ]
 }
 
@@ -60,6 +79,7 @@ async fn create(caller: Caller, Body(new): Body<NewSession>) -> Outcome<Session<
         title: new.title.map(String::from),
         metadata_json: metadata.into_json(),
         settings: new.agent_config.map(AgentConfigPatch::into_settings).transpose()?,
+        ..CreateSessionRequest::default()
     };
     let created = caller.engine.sessions().create_session(request).await.map_err(profile::locate_field)?;
     Ok(Reply::new(Session::from(&created.into_inner().session.unwrap_or_default())))
@@ -69,7 +89,7 @@ async fn create(caller: Caller, Body(new): Body<NewSession>) -> Outcome<Session<
 struct SessionFilter {
     before_id: Option<Text>,
     after_id: Option<Text>,
-    /// Without it, the page holds every match, or 20 with `archived_only`.
+    /// Without it, the page holds every match, 20 with `archived_only`, or 100 children.
     #[schema(minimum = 1, maximum = 100)]
     page_size: Option<u32>,
     workspace_id: Option<Text>,
@@ -90,6 +110,24 @@ struct SessionPage<'a> {
 }
 
 async fn list(caller: Caller, Query(filter): Query<SessionFilter>) -> Outcome<SessionPage<'static>> {
+    list_under(caller, None, filter).await
+}
+
+async fn list_children(
+    caller: Caller,
+    Path(session_id): Path<String>,
+    Query(mut filter): Query<SessionFilter>,
+) -> Outcome<SessionPage<'static>> {
+    let parent = read_session(&caller, session_id).await?;
+    filter.page_size.get_or_insert(MAX_PAGE);
+    list_under(caller, Some(parent.id), filter).await
+}
+
+async fn list_under(
+    caller: Caller,
+    parent_id: Option<String>,
+    filter: SessionFilter,
+) -> Outcome<SessionPage<'static>> {
     fields::one_cursor(("before_id", &filter.before_id), ("after_id", &filter.after_id))?;
     let limit =
         fields::page_size(filter.page_size, MAX_PAGE)?.or(filter.archived_only.then_some(ARCHIVE_PAGE));
@@ -101,6 +139,7 @@ async fn list(caller: Caller, Query(filter): Query<SessionFilter>) -> Outcome<Se
         archived: (filter.archived_only || !filter.include_archive).then_some(filter.archived_only),
         busy: filter.busy,
         has_prompt: filter.exclude_empty.then_some(true),
+        parent_id,
     };
     let mut sessions = Vec::new();
     let has_more = loop {
@@ -130,4 +169,39 @@ async fn archive(caller: Caller, Path(session_id): Path<String>) -> Outcome<Arch
 async fn restore(caller: Caller, Path(session_id): Path<String>) -> Outcome<Session<'static>> {
     let restored = caller.engine.sessions().restore_session(RestoreSessionRequest { session_id }).await?;
     Ok(Reply::new(Session::from(&restored.into_inner().session.unwrap_or_default())))
+}
+
+async fn delete(caller: Caller, Path(session_id): Path<String>) -> Outcome<Deleted> {
+    caller.engine.sessions().delete_session(DeleteSessionRequest { session_id }).await?;
+    Ok(Reply::new(Deleted { deleted: true }))
+}
+
+#[derive(Deserialize, ToSchema)]
+struct NewFork {
+    title: Option<Text>,
+    /// Its keys replace those of the original.
+    metadata: Option<Metadata>,
+}
+
+async fn fork(
+    caller: Caller,
+    Path(session_id): Path<String>,
+    Body(new): Body<NewFork>,
+) -> Outcome<Session<'static>> {
+    copy(caller, session_id, new, false).await
+}
+
+async fn create_child(
+    caller: Caller,
+    Path(session_id): Path<String>,
+    Body(new): Body<NewFork>,
+) -> Outcome<Session<'static>> {
+    copy(caller, session_id, new, true).await
+}
+
+async fn copy(caller: Caller, session_id: String, new: NewFork, as_child: bool) -> Outcome<Session<'static>> {
+    let metadata_json = profile::metadata_patch(&caller, &session_id, new.metadata).await?;
+    let request = ForkRequest { session_id, title: new.title.map(String::from), metadata_json, as_child };
+    let forked = caller.engine.conversations().fork(request).await?;
+    Ok(Reply::new(Session::from(&forked.into_inner().session.unwrap_or_default())))
 }

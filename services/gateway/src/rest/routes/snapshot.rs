@@ -1,17 +1,15 @@
 //! All that a client needs to draw a session before it subscribes to its events.
 
 use myelin_proto::{
-    self as proto, AgentTimeline, MAIN_AGENT, OutputStream, TaskState, TextKind, ToolCall, ToolCallState,
-    task,
+    self as proto, AgentTimeline, MAIN_AGENT, OutputStream, TextKind, ToolCall, ToolCallState,
 };
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::interactions::pending;
+use super::{interactions::pending, tasks::TaskStatus};
 use crate::{
     access::{Caller, Need},
     envelope::Reply,
-    error::{Code, Error},
     model::{ApprovalItem, Display, QuestionItem, RawJson, Session, Time, non_empty},
     rest::{
         conversation::{Conversation, MessagePage, Selection},
@@ -39,7 +37,7 @@ struct SessionSnapshot<'a> {
     messages: MessagePage<'a>,
     #[schema(required)]
     in_flight_turn: Option<InFlightTurn<'a>>,
-    /// Those of the main agent's latest turn.
+    /// The foreground subagents of the main agent's latest turn.
     subagents: Vec<SubagentItem<'a>>,
     pending_approvals: Vec<ApprovalItem<'a>>,
     pending_questions: Vec<QuestionItem<'a>>,
@@ -49,8 +47,7 @@ async fn read(caller: Caller, Path(session_id): Path<String>) -> Outcome<Session
     let selection = Selection { limit: MESSAGES, ..Selection::default() };
     let mut conversation = Conversation::new(&caller.engine, &session_id);
     conversation.fill(&selection).await?;
-    let found = conversation.state().and_then(|state| Some((state, state.session.as_ref()?)));
-    let (state, session) = found.ok_or_else(|| Error::new(Code::Internal, "the engine sent no session"))?;
+    let (state, session) = conversation.state()?;
     let main = state.agent(MAIN_AGENT);
     let mut messages = conversation.page(&selection);
     messages.items.reverse();
@@ -73,7 +70,9 @@ struct InFlightTurn<'a> {
     assistant_text: String,
     thinking_text: String,
     running_tools: Vec<RunningTool<'a>>,
-    current_prompt_id: &'a str,
+    /// Absent in a turn that a task's end started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    current_prompt_id: Option<&'a str>,
 }
 
 impl<'a> InFlightTurn<'a> {
@@ -87,7 +86,7 @@ impl<'a> InFlightTurn<'a> {
             assistant_text: text(TextKind::Answer),
             thinking_text: text(TextKind::Thinking),
             running_tools: running.map(RunningTool::from).collect(),
-            current_prompt_id: &turn.prompt_id,
+            current_prompt_id: non_empty(&turn.prompt_id),
         })
     }
 }
@@ -137,8 +136,7 @@ struct SubagentItem<'a> {
     session_id: &'a str,
     kind: &'static str,
     description: &'a str,
-    /// `running`, `completed`, `failed` or `cancelled`.
-    status: &'static str,
+    status: TaskStatus,
     /// `working`, `completed` or `failed`.
     subagent_phase: &'static str,
     subagent_type: &'a str,
@@ -155,19 +153,23 @@ struct SubagentItem<'a> {
 }
 
 fn subagents<'a>(session_id: &'a str, main: &'a AgentTimeline) -> Vec<SubagentItem<'a>> {
-    let latest = main.turns.last().map(|turn| turn.number);
-    let tasks = main.tasks.iter().filter(|task| Some(task.turn) == latest);
+    let Some(latest) = main.turns.last() else { return Vec::new() };
+    // A task outlasts an undo of its turn, whose number is then used again.
+    let tasks = main
+        .tasks
+        .iter()
+        .filter(|task| task.turn == latest.number && task.started_at_ms >= latest.started_at_ms);
     tasks.filter_map(|task| SubagentItem::new(session_id, task)).collect()
 }
 
 impl<'a> SubagentItem<'a> {
     fn new(session_id: &'a str, task: &'a proto::Task) -> Option<Self> {
-        let task::Kind::Subagent(subagent) = task.kind.as_ref()?;
-        let (status, subagent_phase) = match task.state() {
-            TaskState::Unspecified | TaskState::Running => ("running", "working"),
-            TaskState::Completed => ("completed", "completed"),
-            TaskState::Failed => ("failed", "failed"),
-            TaskState::Killed => ("cancelled", "failed"),
+        let subagent = task.subagent().filter(|_| !task.detached)?;
+        let status = task.state().into();
+        let subagent_phase = match status {
+            TaskStatus::Running => "working",
+            TaskStatus::Completed => "completed",
+            TaskStatus::Failed | TaskStatus::Cancelled => "failed",
         };
         Some(Self {
             id: &subagent.agent_id,

@@ -4,16 +4,15 @@ use myelin_proto::{GetTimelineRequest, ListBatchesRequest, MAX_PAGE_TURNS, get_t
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::read_open_state;
+use super::{read_open_state, visit_turns};
 use crate::{
     access::{Caller, Need},
     dialect::{
         ids::{parse_step, parse_turn},
-        transcript::{OpsPage, Page, UserMessage},
+        transcript::{Attachment, OpsPage, Page, UserMessage},
         v3::History,
     },
     envelope::Reply,
-    error::Error,
     rest::{
         extract::{Path, Query},
         fields::{self, AgentId, Text},
@@ -120,9 +119,7 @@ struct UserMessageList {
 struct AgentUserMessages {
     agent_id: String,
     messages: Vec<UserMessage>,
-    /// Always empty.
-    #[schema(value_type = Vec<Object>)]
-    attachments: [(); 0],
+    attachments: Vec<Attachment>,
 }
 
 async fn user_messages(
@@ -139,27 +136,15 @@ async fn user_messages(
     };
     let mut agents = Vec::new();
     for agent_id in agent_ids {
-        let messages = read_user_messages(&caller, &session_id, &agent_id).await?;
-        agents.push(AgentUserMessages { agent_id, messages, attachments: [] });
+        let (mut messages, mut attachments) = (Vec::new(), Vec::new());
+        visit_turns(&caller, &session_id, &agent_id, |page| {
+            messages.extend(page.turns.iter().filter(|turn| turn.notice.is_none()).map(UserMessage::new));
+            attachments.extend(page.turns.iter().flat_map(Attachment::of_turn));
+        })
+        .await?;
+        agents.push(AgentUserMessages { agent_id, messages, attachments });
     }
     Ok(Reply::new(UserMessageList { agents }))
-}
-
-async fn read_user_messages(
-    caller: &Caller,
-    session_id: &str,
-    agent_id: &str,
-) -> Result<Vec<UserMessage>, Error> {
-    let (mut messages, mut next) = (Vec::new(), Some(0));
-    while let Some(first) = next {
-        let request = page_request(session_id, agent_id, MAX_PAGE_TURNS, Some(Cursor::FromTurn(first)));
-        let page = caller.engine.sessions().get_timeline(request).await?.into_inner();
-        let timeline = page.state.as_ref().and_then(|state| state.agent(agent_id));
-        let turns = timeline.map_or(&[][..], |timeline| &timeline.turns);
-        messages.extend(turns.iter().map(UserMessage::new));
-        next = turns.last().filter(|_| page.has_more).map(|last| last.number + 1);
-    }
-    Ok(messages)
 }
 
 #[derive(Deserialize, ToSchema)]
