@@ -55,6 +55,7 @@ pub(crate) fn apply(state: &mut SessionState, event: &Event, kind: &Kind) {
     let Some(main) = state.agents.first().filter(|_| event.agent_id == MAIN_AGENT) else { return };
     let adds_message = match kind {
         Kind::TurnStarted(_) | Kind::ToolFinished(_) | Kind::InputAdded(_) => true,
+        Kind::CompactionEnded(ended) => ended.completed.is_some(),
         Kind::ReplyRecorded(_) => main.running_step().is_some_and(|step| step.has_message()),
         _ => false,
     };
