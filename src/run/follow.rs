@@ -4,7 +4,7 @@ use myelin_proto::event::Kind;
 use myelin_proto::{
     ApiError, EVERY_AGENT, WatchSessionRequest, WatchSessionResponse, change, watch_session_response,
 };
-use tonic::{Code, Status, Streaming};
+use tonic::{Code, Streaming};
 
 use super::asker::Asker;
 use super::output::{Closed, Output};

@@ -46,9 +46,9 @@ impl Agent {
         match kind {
             Kind::AgentCreated(created) => self.settings = created.settings.clone().unwrap_or_default(),
             Kind::SettingsChanged(settings) => {
-                if std::mem::replace(&mut self.settings, settings.clone()).plan_mode != settings.plan_mode {
-                    return vec![plan_status(settings.plan_mode)];
-                }
+                let switched = self.settings.plan_mode != settings.plan_mode;
+                self.settings.clone_from(settings);
+                return switched.then(|| plan_status(settings.plan_mode)).into_iter().collect();
             }
             Kind::HookBlocked(result) => self.blocked.clone_from(&result.reason),
             Kind::PromptSubmitted(submitted) => {

@@ -1,12 +1,8 @@
 //! Reading a session's log from the engine, as records.
 
-use myelin_client::sessions;
+use myelin_client::{session_file, sessions};
 use myelin_proto::event::Kind;
-use myelin_proto::file_service_client::FileServiceClient;
-use myelin_proto::{
-    ApiError, DownloadFileRequest, ErrorReason, Event, ListEventsRequest, RECORDING_FILE,
-    download_file_response,
-};
+use myelin_proto::{ApiError, ErrorReason, Event, ListEventsRequest, RECORDING_FILE};
 use myelin_service::Authorized;
 use serde::Serialize;
 use tonic::Status;
@@ -113,19 +109,7 @@ impl Reader {
 
     /// `None` if there is no such file.
     async fn download(&self, engine: &Authorized, id: &str) -> Result<Option<Vec<u8>>, Status> {
-        let (file_id, session_id) = (id.to_owned(), Some(self.session_id.clone()));
-        let request = DownloadFileRequest { file_id, session_id, ..DownloadFileRequest::default() };
-        let download = async {
-            let mut files = FileServiceClient::new(engine.clone()).max_decoding_message_size(usize::MAX);
-            let (mut responses, mut bytes) = (files.download_file(request).await?.into_inner(), Vec::new());
-            while let Some(response) = responses.message().await? {
-                if let Some(download_file_response::Kind::Data(data)) = response.kind {
-                    bytes.extend(data);
-                }
-            }
-            Ok::<_, Status>(bytes)
-        };
-        match download.await {
+        match session_file(engine.clone(), &self.session_id, id).await {
             Err(status) if ApiError::from(status.clone()).reason == ErrorReason::FileNotFound => Ok(None),
             outcome => outcome.map(Some),
         }
