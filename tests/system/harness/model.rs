@@ -45,6 +45,10 @@ struct Book {
 pub struct Request(pub Value);
 
 impl Model {
+    /// Stand for the prompt of the engine's own requests.
+    pub const SUMMARY: &str = "Summarise the conversation above";
+    pub const TITLE: &str = "Write a title for the conversation above";
+
     pub(super) async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let base_url = format!("http://{}/v1", listener.local_addr().unwrap());
@@ -98,13 +102,24 @@ impl Request {
         self.messages(role).iter().filter_map(|message| message["content"].as_str()).collect()
     }
 
+    /// Whether any message holds this text, which must need no escaping in JSON.
+    pub fn holds(&self, text: &str) -> bool {
+        self.0["messages"].to_string().contains(text)
+    }
+
+    pub fn tool_names(&self) -> Vec<&str> {
+        self.0["tools"].as_array().into_iter().flatten().map(|tool| tool["function"]["name"].text()).collect()
+    }
+
     /// The turn's prompt, and how many replies it has had.
     fn place(&self) -> (String, usize) {
         let mut replies = 0;
         for message in self.0["messages"].list().iter().rev() {
             replies += usize::from(message["role"] == "assistant");
-            if message["role"] == "user" && !message["content"].text().starts_with("<system-reminder>") {
-                return (message["content"].text().to_owned(), replies);
+            let text = first_text(message).unwrap_or_default();
+            if message["role"] == "user" && !text.starts_with("<system-reminder>") {
+                let own = [Model::SUMMARY, Model::TITLE].into_iter().find(|start| text.starts_with(start));
+                return (own.unwrap_or(text).to_owned(), replies);
             }
         }
         (String::new(), replies)
@@ -123,7 +138,7 @@ impl Request {
                 break;
             }
             let calls = message["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);
-            if calls.is_empty() && message["content"].as_str().is_none_or(|text| text.trim().is_empty()) {
+            if calls.is_empty() && first_text(message).is_none_or(|text| text.trim().is_empty()) {
                 return Err(format!("a message is empty: {message}"));
             }
             for call in calls {
@@ -139,6 +154,11 @@ impl Request {
         }
         if open.is_empty() { Ok(()) } else { Err(format!("calls have no result: {open:?}")) }
     }
+}
+
+fn first_text(message: &Value) -> Option<&str> {
+    let content = &message["content"];
+    content.as_str().or_else(|| content.as_array()?.iter().find_map(|part| part["text"].as_str()))
 }
 
 impl Book {
@@ -158,7 +178,7 @@ impl Book {
 }
 
 async fn complete(State(book): State<Arc<Mutex<Book>>>, axum::Json(body): axum::Json<Value>) -> Response {
-    let Reply { parts, refusal, .. } = book.lock().reply_to(Request(body));
+    let Reply { parts, refusal, prompt_tokens, .. } = book.lock().reply_to(Request(body));
     if let Some((status, message)) = refusal {
         let body = axum::Json(json!({"error": {"message": message}}));
         return (StatusCode::from_u16(status).unwrap(), body).into_response();
@@ -166,7 +186,7 @@ async fn complete(State(book): State<Arc<Mutex<Book>>>, axum::Json(body): axum::
     let has_calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
     let finish = json!({
         "choices": [{"index": 0, "delta": {}, "finish_reason": if has_calls { "tool_calls" } else { "stop" }}],
-        "usage": {"prompt_tokens": 20, "completion_tokens": 5},
+        "usage": {"prompt_tokens": prompt_tokens.unwrap_or(20), "completion_tokens": 5},
     });
     let end = stream::iter([Ok(format!("data: {finish}\n\ndata: [DONE]\n\n"))]);
     let events = stream::iter(parts.into_iter().enumerate()).then(|(index, part)| play(index, part));
@@ -189,16 +209,19 @@ async fn play(index: usize, part: Part) -> io::Result<String> {
     Ok(": still here\n\n".into())
 }
 
-fn call_events(index: usize, Call { id, name, arguments }: Call) -> String {
+fn call_events(index: usize, Call { id, name, arguments, signature }: Call) -> String {
     let id = match id {
         CallId::Fresh => Some(format!("call_{}", ulid::Ulid::generate())),
         CallId::Given(id) => id,
     };
     let (head, tail) = arguments.split_at(arguments.floor_char_boundary(arguments.len() / 2));
-    let fragments = [
+    let mut fragments = [
         json!({"index": index, "id": id, "type": "function", "function": {"name": name, "arguments": head}}),
         json!({"index": index, "function": {"arguments": tail}}),
     ];
+    if let Some(signature) = signature {
+        fragments[0]["extra_content"] = json!({"google": {"thought_signature": signature}});
+    }
     fragments.map(|fragment| event(json!({"tool_calls": [fragment]}))).concat()
 }
 

@@ -15,6 +15,7 @@ pub struct Reply {
     pub(super) refusal: Option<(u16, String)>,
     /// What the first requests for this reply get in its place.
     pub(super) false_starts: Vec<Reply>,
+    pub(super) prompt_tokens: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -56,6 +57,11 @@ impl Reply {
         self.with(Part::Wait(gate.clone()))
     }
 
+    /// Reports that the request held this many tokens.
+    pub fn counting(self, prompt_tokens: u64) -> Self {
+        Self { prompt_tokens: Some(prompt_tokens), ..self }
+    }
+
     /// Spreads a reply over time, so that random events can fall inside it.
     pub fn pause(self, duration: Duration) -> Self {
         self.with(Part::Pause(duration))
@@ -83,6 +89,7 @@ pub struct Call {
     pub(super) id: CallId,
     pub(super) name: String,
     pub(super) arguments: String,
+    pub(super) signature: Option<String>,
 }
 
 #[derive(Clone)]
@@ -94,7 +101,7 @@ pub(super) enum CallId {
 impl Call {
     /// `arguments` need not be JSON.
     pub fn new(name: &str, arguments: impl ToString) -> Self {
-        Self { id: CallId::Fresh, name: name.to_owned(), arguments: arguments.to_string() }
+        Self { id: CallId::Fresh, name: name.to_owned(), arguments: arguments.to_string(), signature: None }
     }
 
     pub fn bash(command: impl AsRef<str>) -> Self {
@@ -122,6 +129,11 @@ impl Call {
     pub fn question() -> Self {
         let question = json!({"question": "Which colour?", "options": [{"label": "Red"}, {"label": "Blue"}]});
         Self::new("AskUserQuestion", json!({"questions": [question]}))
+    }
+
+    /// As Gemini signs calls on its OpenAI-compatible endpoint.
+    pub fn signed(self, signature: &str) -> Self {
+        Self { signature: Some(signature.to_owned()), ..self }
     }
 
     /// Sends this id, or none, in place of a new one.

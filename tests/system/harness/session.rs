@@ -70,6 +70,22 @@ impl Session {
         Turn::all_in(&self.transcript().await)
     }
 
+    /// Oldest first. The session must be at rest, and its `message_count` must agree.
+    pub async fn messages(&self) -> Vec<Value> {
+        let page = self.get("/messages?page_size=100").await;
+        assert_eq!(self.get("").await["message_count"], page["items"].list().len(), "{page}");
+        page["items"].list().iter().rev().cloned().collect()
+    }
+
+    /// Each message's origin, or its role if it has none.
+    pub async fn outline(&self) -> String {
+        let messages = self.messages().await;
+        let kinds = messages
+            .iter()
+            .map(|message| message["metadata"]["origin"]["kind"].as_str().unwrap_or(message["role"].text()));
+        kinds.collect::<Vec<_>>().join(" ")
+    }
+
     /// Waits for a pending approval, and returns its id.
     pub async fn approval(&self) -> String {
         self.pending("approval").await

@@ -60,6 +60,13 @@ impl Site {
         myelin_service::write_atomically(&self.home.join("config.toml"), config.as_bytes()).unwrap();
     }
 
+    /// Adds to the end of `config.toml`, where the scripted model's table is open.
+    pub fn with_config(self, more: &str) -> Self {
+        let file = self.home.join("config.toml");
+        fs::write(&file, fs::read_to_string(&file).unwrap() + more).unwrap();
+        self
+    }
+
     pub fn with_variable(mut self, name: &str, value: &str) -> Self {
         self.variables.push((name.to_owned(), value.to_owned()));
         self
@@ -90,7 +97,9 @@ impl Site {
     }
 
     pub fn write(&self, name: &str, text: &str) {
-        fs::write(self.project.join(name), text).unwrap();
+        let file = self.project.join(name);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, text).unwrap();
     }
 
     /// Waits until a command has written a line to a file of the project.
