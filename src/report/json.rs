@@ -73,6 +73,7 @@ pub(super) fn usage<S: Serializer>(usage: &Usage, serializer: S) -> Result<S::Ok
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::Report;
 
     #[test]
     fn a_report_is_one_harmless_line_that_keeps_its_text() {
