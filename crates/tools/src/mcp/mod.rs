@@ -57,9 +57,14 @@ impl Servers {
     ///
     /// Safe to cancel: servers go on starting, and the next call picks them up.
     pub async fn refresh(&self, workspace: &Workspace, trusted: bool) -> Listing {
+        self.refresh_with(workspace, trusted, &[]).await
+    }
+
+    /// As [`Self::refresh`], with the texts of more files. Their servers count as the user's own.
+    pub async fn refresh_with(&self, workspace: &Workspace, trusted: bool, more: &[String]) -> Listing {
         let closings = self.0.lock().closings;
-        let reader = workspace.clone();
-        let Loaded { entries, problems } = match blocking(move || Ok(Loaded::read(&reader, trusted))).await {
+        let (reader, more) = (workspace.clone(), more.to_vec());
+        let Loaded { entries, problems } = match blocking(move || Ok(Loaded::read(&reader, trusted, more))).await {
             Ok(loaded) => loaded,
             Err(problem) => return Listing { tools: Vec::new(), problems: vec![problem] },
         };
@@ -137,16 +142,54 @@ impl Servers {
         self.0.lock().servers.values().map(Server::status).collect()
     }
 
-    /// Connects anew and waits for the result, which [`Self::statuses`] shows. False if there is no such server.
-    pub async fn restart(&self, name: &str) -> bool {
-        let phase = {
-            let Inner { servers, tasks, .. } = &mut *self.0.lock();
-            let Some(server) = servers.get_mut(name) else { return false };
-            server.restart(tasks);
-            server.phase.clone()
-        };
+    /// The tools of the servers that are connected.
+    pub fn tools(&self) -> Vec<Arc<Tool>> {
+        let mut tools = Vec::new();
+        for server in self.0.lock().servers.values() {
+            if let Phase::Connected(_, catalog) = &*server.phase.borrow() {
+                tools.extend(catalog.tools.values().cloned());
+            }
+        }
+        tools
+    }
+
+    /// Starts the configured servers that have no connection yet, and does not wait for them. Unlike a
+    /// refresh, it takes nothing from a turn that is running.
+    pub async fn start(&self, workspace: &Workspace, trusted: bool) {
+        self.with_entries(workspace, trusted, |Inner { servers, tasks, .. }, entries| {
+            for (name, entry) in entries {
+                let start = |name: &String| Server::start(name.clone(), entry, workspace.clone(), tasks);
+                servers.entry(name).or_insert_with_key(start);
+            }
+        })
+        .await;
+    }
+
+    /// Connects anew as the files now say, and waits for the result, which [`Self::statuses`] shows. False if
+    /// they have no such server.
+    pub async fn restart(&self, name: &str, workspace: &Workspace, trusted: bool) -> bool {
+        let started = self.with_entries(workspace, trusted, |inner, mut entries| {
+            let server = Server::start(name.to_owned(), entries.remove(name)?, workspace.clone(), &inner.tasks);
+            let phase = server.phase.clone();
+            inner.servers.insert(name.to_owned(), server);
+            Some(phase)
+        });
+        let Some(phase) = started.await.flatten() else { return false };
         settled(phase).await;
         true
+    }
+
+    /// `None` if the servers are closed while the files are read.
+    async fn with_entries<T>(
+        &self,
+        workspace: &Workspace,
+        trusted: bool,
+        act: impl FnOnce(&mut Inner, BTreeMap<String, Entry>) -> T,
+    ) -> Option<T> {
+        let (closings, reader) = (self.0.lock().closings, workspace.clone());
+        let loaded = blocking(move || Ok(Loaded::read(&reader, trusted, Vec::new()))).await.ok()?;
+        let mut inner = self.0.lock();
+        (inner.closings == closings).then(|| act(&mut inner, loaded.entries))
     }
 }
 

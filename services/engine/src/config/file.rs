@@ -28,6 +28,9 @@ pub(super) struct ConfigFile {
     /// Keys that may be slips, which would leave their author less protected than they believe.
     #[serde(skip)]
     pub(super) unknown_keys: Vec<String>,
+    /// All that the file has, secrets too.
+    #[serde(skip)]
+    pub(super) table: toml::Table,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,6 +100,31 @@ pub(super) enum ProviderType {
     Kimi,
 }
 
+impl From<ProviderType> for myelin_proto::ProviderType {
+    fn from(kind: ProviderType) -> Self {
+        match kind {
+            ProviderType::Openai => Self::Openai,
+            ProviderType::OpenaiResponses => Self::OpenaiResponses,
+            ProviderType::Anthropic => Self::Anthropic,
+            ProviderType::Gemini => Self::Gemini,
+            ProviderType::Kimi => Self::Kimi,
+        }
+    }
+}
+
+/// The spelling that Kimi Code reads too.
+pub(super) fn type_name(kind: myelin_proto::ProviderType) -> Option<&'static str> {
+    use myelin_proto::ProviderType::*;
+    Some(match kind {
+        Unspecified => return None,
+        Openai => "openai",
+        OpenaiResponses => "openai_responses",
+        Anthropic => "anthropic",
+        Gemini => "google-genai",
+        Kimi => "kimi",
+    })
+}
+
 #[derive(Deserialize)]
 pub(super) struct Provider {
     #[serde(rename = "type")]
@@ -108,6 +136,8 @@ pub(super) struct Provider {
     #[serde(default)]
     pub(super) custom_headers: BTreeMap<String, SecretString>,
     pub(super) idle_timeout_seconds: Option<NonZeroU32>,
+    /// The alias that clients offer first among its models.
+    pub(super) default_model: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -118,6 +148,10 @@ pub(super) struct Model {
     pub(super) max_context_size: Option<NonZeroU64>,
     pub(super) max_output_size: Option<NonZeroU32>,
     pub(super) capabilities: Option<Vec<String>>,
+    pub(super) display_name: Option<String>,
+    /// The thinking levels that clients offer.
+    #[serde(default)]
+    pub(super) support_efforts: Vec<String>,
 }
 
 /// Myelin's own top-level keys, then those of Kimi Code's that it has no use for.
@@ -145,8 +179,18 @@ impl ConfigFile {
         let document = toml::Deserializer::parse(text).map_err(|error| describe(&error, ""))?;
         let mut file: Self = serde_path_to_error::deserialize(document)
             .map_err(|error| describe(error.inner(), &format!("{}: ", error.path())))?;
-        file.unknown_keys = unknown_keys(&text.parse().unwrap_or_default());
+        file.table = text.parse().unwrap_or_default();
+        file.unknown_keys = unknown_keys(&file.table);
         file.check().map(|()| file)
+    }
+
+    /// The known top-level keys whose values differ.
+    pub(super) fn changes_since(&self, old: &Self) -> Vec<String> {
+        KNOWN_KEYS
+            .split(' ')
+            .filter(|key| self.table.get(*key) != old.table.get(*key))
+            .map(str::to_owned)
+            .collect()
     }
 
     fn check(&self) -> Result<(), String> {

@@ -1,7 +1,12 @@
 //! The engine's settings: `config.toml` and the environment, read again whenever the file changes.
 
+mod client;
+mod document;
+mod edit;
 mod file;
 mod models;
+mod providers;
+mod view;
 
 use std::{
     collections::HashMap,
@@ -11,13 +16,22 @@ use std::{
     sync::Arc,
 };
 
-use myelin_proto::{PermissionMode, Settings, Warning};
+use myelin_proto::{
+    PermissionMode, Settings, Warning,
+    watch_server_response::{ConfigChanged, ConfigWarnings, Kind},
+};
 use myelin_service::Home;
 use myelin_tools::{Rule, Sandbox, SandboxSettings, hooks::Hook, mcp};
 use parking_lot::{Mutex, RwLock};
 
 use self::file::ConfigFile;
-pub(crate) use self::models::Model;
+pub(crate) use self::{
+    client::Client,
+    edit::{Draft, replace_file, unusable},
+    models::Model,
+    view::public_url,
+};
+use crate::notices::Notices;
 
 /// Environment variables.
 pub(crate) type Variables = HashMap<String, String>;
@@ -68,10 +82,14 @@ impl Config {
     }
 
     pub(crate) fn warnings(&self) -> Vec<Warning> {
-        let invalid = self.problem.clone().map(|message| Warning { code: "config.invalid".into(), message });
         let no_model = self.default_model().err();
         let no_model =
             no_model.map(|error| Warning { code: "model.not_configured".into(), message: error.message });
+        self.file_warnings().into_iter().chain(no_model).collect()
+    }
+
+    fn file_warnings(&self) -> Vec<Warning> {
+        let invalid = self.problem.clone().map(|message| Warning { code: "config.invalid".into(), message });
         let unknown = self.file.unknown_keys.iter().map(|key| Warning {
             code: "config.unknown_key".into(),
             message: format!(
@@ -79,7 +97,21 @@ impl Config {
                 self.home.config_file().display()
             ),
         });
-        invalid.into_iter().chain(unknown).chain(no_model).collect()
+        invalid.into_iter().chain(unknown).collect()
+    }
+
+    fn announce(&self, old: &Self, notices: &Notices) {
+        let changed_keys = self.file.changes_since(&old.file);
+        if !changed_keys.is_empty() {
+            notices.publish(Kind::ConfigChanged(ConfigChanged {
+                config_json: self.view().to_string(),
+                changed_keys,
+            }));
+        }
+        let warnings = self.file_warnings();
+        if warnings != old.file_warnings() {
+            notices.publish(Kind::ConfigWarnings(ConfigWarnings { warnings }));
+        }
     }
 }
 
@@ -87,7 +119,7 @@ pub(crate) struct ConfigSource {
     home: Home,
     launcher: PathBuf,
     hidden: Vec<PathBuf>,
-    /// The text that was last read. Its lock also lets one refresh run at a time.
+    /// The text that was last read. Its lock also lets one refresh or edit run at a time.
     text: Mutex<String>,
     current: RwLock<Arc<Config>>,
 }
@@ -158,8 +190,11 @@ impl ConfigSource {
     }
 
     /// Takes up any change to the file. One that is not valid leaves the last good settings in force. Blocks.
-    pub(crate) fn refresh(&self) {
-        let mut known = self.text.lock();
+    pub(crate) fn refresh(&self, notices: &Notices) {
+        self.take_up(&mut self.text.lock(), notices);
+    }
+
+    fn take_up(&self, known: &mut String, notices: &Notices) {
         let old = self.current();
         let parsed = match read(&self.home) {
             Ok(text) if text == *known && old.problem.is_none() => return,
@@ -181,5 +216,6 @@ impl ConfigSource {
             new.sandbox = old.sandbox.clone();
         }
         *self.current.write() = Arc::new(new);
+        self.current().announce(&old, notices);
     }
 }

@@ -7,11 +7,13 @@ use myelin_proto::{ApiError, ErrorReason};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{
-    Config, Variables,
-    file::{Provider, ProviderType},
+    Client, Config, Variables,
+    file::{ConfigFile, Provider, ProviderType},
 };
 
 const MODEL_VARIABLE: &str = "MYELIN_MODEL";
+/// The id of the provider that variables alone set up.
+pub(super) const ENVIRONMENT: &str = "environment";
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub(crate) struct Model {
@@ -80,9 +82,47 @@ fn variable<'a>(variables: &'a Variables, name: &str) -> Option<&'a str> {
 
 impl Config {
     pub(crate) fn provider_count(&self) -> usize {
-        let in_environment = variable(&self.variables, MODEL_VARIABLE)
-            .is_some_and(|alias| !self.file.models.contains_key(alias) && self.model(alias, None).is_ok());
-        self.file.providers.len() + usize::from(in_environment)
+        self.file.providers.len() + usize::from(self.provider_in_environment().is_some())
+    }
+
+    pub(super) fn provider_in_environment(&self) -> Option<myelin_proto::Provider> {
+        let name =
+            variable(&self.variables, MODEL_VARIABLE).filter(|name| !self.file.models.contains_key(*name))?;
+        let endpoint = from_environment(name, &self.variables)?.ok()?;
+        let kind = match endpoint.api {
+            Api::OpenAiChat => ProviderType::Openai,
+            Api::OpenAiResponses => ProviderType::OpenaiResponses,
+            Api::Anthropic => ProviderType::Anthropic,
+            Api::Gemini => ProviderType::Gemini,
+            Api::KimiChat => ProviderType::Kimi,
+        };
+        Some(myelin_proto::Provider {
+            id: ENVIRONMENT.to_owned(),
+            r#type: myelin_proto::ProviderType::from(kind).into(),
+            base_url: Some(super::public_url(&endpoint.base_url)),
+            default_model: Some(name.to_owned()),
+            has_api_key: endpoint.api_key.is_some(),
+            models: vec![myelin_proto::Model {
+                alias: name.to_owned(),
+                name: name.to_owned(),
+                ..Default::default()
+            }],
+        })
+    }
+
+    pub(super) fn has_key(&self, provider: &Provider) -> bool {
+        configured(provider, "", [&*self.variables].into_iter()).api_key.is_some()
+    }
+
+    /// Whether making `alias` the default takes a change of the file. Fails if no change could do it.
+    pub(super) fn may_write_default(&self, alias: &str) -> Result<bool, ApiError> {
+        match variable(&self.variables, MODEL_VARIABLE) {
+            Some(fixed) if fixed != alias => Err(ApiError::invalid(
+                "default_model",
+                format!("is {fixed:?} for as long as the server runs with {MODEL_VARIABLE}"),
+            )),
+            fixed => Ok(fixed.is_none()),
+        }
     }
 
     /// The alias and model for a prompt that names none, in a session that has none.
@@ -96,24 +136,31 @@ impl Config {
         &'a self,
         named: Option<&'a str>,
         current: &'a str,
-        client: Option<&'a Variables>,
+        client: Option<&'a Client>,
     ) -> Result<&'a str, ApiError> {
-        let only_model = self.file.models.keys().next().filter(|_| self.file.models.len() == 1);
+        let file = self.models_for(client);
+        let only_model = file.models.keys().next().filter(|_| file.models.len() == 1);
+        let has_own_models = client.is_some_and(Client::has_own_models);
         let candidates = [
             named,
-            client.and_then(|client| variable(client, MODEL_VARIABLE)),
-            Some(current),
-            variable(&self.variables, MODEL_VARIABLE),
-            self.file.default_model.as_deref(),
+            client.and_then(|client| variable(&client.variables, MODEL_VARIABLE)),
+            Some(current).filter(|_| !has_own_models),
+            variable(&self.variables, MODEL_VARIABLE).filter(|_| !has_own_models),
+            file.default_model.as_deref(),
             only_model.map(String::as_str),
         ];
-        candidates.into_iter().flatten().find(|alias| !alias.is_empty()).ok_or_else(|| self.missing(None))
+        candidates
+            .into_iter()
+            .flatten()
+            .find(|alias| !alias.is_empty())
+            .ok_or_else(|| self.missing(None, client))
     }
 
-    pub(crate) fn model(&self, alias: &str, client: Option<&Variables>) -> Result<Model, ApiError> {
-        let environments = client.into_iter().chain([&*self.variables]);
-        if let Some(model) = self.file.models.get(alias)
-            && let Some(provider) = self.file.providers.get(&model.provider)
+    pub(crate) fn model(&self, alias: &str, client: Option<&Client>) -> Result<Model, ApiError> {
+        let environments = client.map(|client| &client.variables).into_iter().chain([&*self.variables]);
+        let file = self.models_for(client);
+        if let Some(model) = file.models.get(alias)
+            && let Some(provider) = file.providers.get(&model.provider)
         {
             let can = |wanted: &[&str]| {
                 model
@@ -133,13 +180,15 @@ impl Config {
         }
         let naming_it = environments.filter(|variables| variable(variables, MODEL_VARIABLE) == Some(alias));
         let found = naming_it.filter_map(|variables| from_environment(alias, variables)).next();
-        let endpoint = found.ok_or_else(|| self.missing(Some(alias)))??;
+        let endpoint = found.ok_or_else(|| self.missing(Some(alias), client))??;
         Ok(Model { endpoint, max_context_tokens: 0 })
     }
 
     /// Every value that tools must not find in their environment.
-    pub(crate) fn secrets<'a>(&'a self, variables: &'a Variables) -> Vec<&'a str> {
-        let providers = self.file.providers.values();
+    pub(crate) fn secrets<'a>(&'a self, client: Option<&'a Client>) -> Vec<&'a str> {
+        let variables = self.variables_for(client);
+        let clients_own = client.and_then(|client| client.file.as_ref()).into_iter();
+        let providers = clients_own.chain([&*self.file]).flat_map(|file| file.providers.values());
         let written = providers
             .clone()
             .flat_map(|provider| provider.api_key.iter().chain(provider.custom_headers.values()));
@@ -151,11 +200,24 @@ impl Config {
         written.map(ExposeSecret::expose_secret).chain(values.flatten()).collect()
     }
 
-    fn missing(&self, alias: Option<&str>) -> ApiError {
-        let path = self.home.config_file().display().to_string();
-        let mut known: Vec<&str> = self.file.models.keys().map(String::as_str).collect();
-        let from_variable = variable(&self.variables, MODEL_VARIABLE);
-        known.extend(from_variable.filter(|name| from_environment(name, &self.variables).is_some()));
+    pub(crate) fn aliases(&self) -> Vec<&str> {
+        let from_variable = variable(&self.variables, MODEL_VARIABLE).filter(|name| {
+            !self.file.models.contains_key(*name) && from_environment(name, &self.variables).is_some()
+        });
+        self.file.models.keys().map(String::as_str).chain(from_variable).collect()
+    }
+
+    fn models_for<'a>(&'a self, client: Option<&'a Client>) -> &'a ConfigFile {
+        client.and_then(|client| client.file.as_ref()).unwrap_or(&self.file)
+    }
+
+    fn missing(&self, alias: Option<&str>, client: Option<&Client>) -> ApiError {
+        let (path, known) = match client.and_then(|client| client.file.as_ref()) {
+            Some(file) => {
+                ("the client's config".to_owned(), file.models.keys().map(String::as_str).collect())
+            }
+            None => (self.home.config_file().display().to_string(), self.aliases()),
+        };
         if known.is_empty() {
             let message = format!(
                 "no model is set up. Set MYELIN_MODEL and one of OPENAI_API_KEY (with OPENAI_BASE_URL for a server \

@@ -35,7 +35,7 @@ async fn servers_follow_edits_and_restarts() {
     assert_eq!(names(&session.refresh().await), ["mcp__s__echo", "mcp__s__setting"]);
     assert_fails(session.call("mcp__s__die", json!({})).await, "no tool named");
 
-    assert!(session.servers.restart("s").await && !session.servers.restart("other").await);
+    assert!(session.restart("s").await && !session.restart("other").await);
     assert_eq!(session.lines("started").len(), 2);
     assert_eq!(session.call("mcp__s__echo", json!({})).await.output, "ran echo");
 

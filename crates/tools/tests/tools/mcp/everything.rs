@@ -35,7 +35,7 @@ async fn exercise(server: Value) {
     let slow = call("trigger-long-running-operation", json!({ "duration": 0.2, "steps": 2 })).await;
     assert!(slow.output.contains("completed"), "{slow:?}");
 
-    assert!(session.servers.restart("all").await);
+    assert!(session.restart("all").await);
     assert_eq!(call("echo", json!({ "message": "again" })).await.output, "Echo: again");
     session.servers.close().await;
 }

@@ -41,6 +41,10 @@ impl Session {
         self.scene.put("tools.json", tools.to_string());
     }
 
+    async fn restart(&self, name: &str) -> bool {
+        self.servers.restart(name, &self.scene.workspace, false).await
+    }
+
     async fn refresh(&self) -> Listing {
         self.servers.refresh(&self.scene.workspace, false).await
     }
