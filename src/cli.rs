@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{admin, roles, run, up};
+use crate::{admin, import, replay, roles, run, search, up};
 
 /// A coding agent as a durable network service.
 #[derive(Parser)]
@@ -20,10 +20,33 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Start the server: an engine and a gateway, each restarted if it dies
+    /// Start the server: an engine, a gateway and an indexer, each restarted if it dies
     Up(up::Flags),
     /// Give the agent a task in this folder and follow its work
     Run(run::Flags),
+    /// Find messages in every session
+    Search(search::Flags),
+    /// Serve an editor over the Agent Client Protocol, on standard input and output
+    Acp,
+    /// Turn Kimi CLI's recordings into sessions
+    Import(import::Flags),
+    /// Play a recording or a session in the terminal, at its recorded pace
+    Replay(replay::Flags),
+    /// Speak the Wire protocol on standard input and output, for editors and Kimi's agent SDKs
+    Wire(Box<myelin_wire::Flags>),
+    /// Print a session's record, in the format of wire.jsonl
+    Export {
+        /// The session's id
+        session: String,
+    },
+    /// Print the versions of Myelin and of its protocols
+    Info {
+        /// Print them as the JSON that Kimi's agent SDKs ask for
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the gateways that are running on this home
+    Instances,
     /// Manage the tokens that give access to the server
     #[command(subcommand)]
     Token(admin::TokenCommand),
@@ -38,6 +61,8 @@ pub(crate) enum Command {
     // A supervisor restarts it with a second `--port`, which must win.
     #[command(args_override_self = true)]
     Gateway(roles::gateway::Flags),
+    /// Run only the indexer, which answers searches
+    Indexer(roles::indexer::Flags),
 }
 
 #[cfg(test)]

@@ -2,11 +2,14 @@
 
 mod admin;
 mod cli;
-mod local_engine;
+mod import;
+mod replay;
 mod report;
 mod roles;
 mod run;
+mod search;
 mod up;
+mod wire;
 
 use std::env;
 use std::io::{self, Write};
@@ -31,7 +34,7 @@ fn main() -> ExitCode {
         let _ = rustix::thread::disable_transparent_huge_pages(false);
         return myelin_tools::launch(arguments.collect());
     }
-    execute(Cli::parse().command).unwrap_or_else(|error| {
+    execute(Cli::parse_from(wire::with_subcommand(env::args_os().collect())).command).unwrap_or_else(|error| {
         say(&format!("{error:#}"));
         ExitCode::from(if error.is::<roles::Fatal>() { roles::FATAL_EXIT } else { 1 })
     })
@@ -43,8 +46,17 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Engine(flags) => roles::engine::main(home, flags),
         Command::Gateway(flags) => roles::gateway::main(home, flags),
+        Command::Indexer(flags) => roles::indexer::main(home, flags),
+        Command::Search(flags) => as_client(search::main(home, flags)),
         Command::Up(flags) => as_client(up::main(home, flags)),
         Command::Run(flags) => as_client(run::main(home, flags)),
+        Command::Acp => as_client(async { myelin_acp::serve(home).await.map(|()| ExitCode::SUCCESS) }),
+        Command::Import(flags) => as_client(import::main(home, flags)),
+        Command::Replay(flags) => as_client(replay::main(home, flags)),
+        Command::Wire(flags) => as_client(wire::serve(home, *flags)),
+        Command::Info { json } => wire::info(json),
+        Command::Export { session } => as_client(wire::export(home, session)),
+        Command::Instances => admin::instances(&home),
         Command::Token(command) => as_client(admin::token(home, command)),
         Command::Backup { file } => as_client(admin::backup(home, file)),
     }

@@ -131,6 +131,7 @@ impl AgentFold<'_> {
             call.output.clone_from(&finished.output);
             call.media.clone_from(&finished.media);
             call.file_change.clone_from(&finished.file_change);
+            call.ends_turn = finished.ends_turn;
             call.progress = None;
             call.ended_at_ms = Some(at_ms);
         })

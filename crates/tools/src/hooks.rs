@@ -15,7 +15,7 @@ use crate::Workspace;
 use crate::sandbox::{Exit, Extras};
 use crate::text::{abridge, one_line};
 
-const LONGEST_TIMEOUT_SECONDS: u64 = 600;
+pub const LONGEST_TIMEOUT_SECONDS: u64 = 600;
 const KEPT_OUTPUT_BYTES: u64 = 256 << 10;
 const LONGEST_REASON_BYTES: usize = 16 << 10;
 /// How long output may trail the exit when a background process keeps the pipes open.
@@ -39,6 +39,30 @@ pub enum Event {
 }
 
 impl Event {
+    pub const ALL: [Self; 13] = [
+        Self::PreToolUse,
+        Self::PostToolUse,
+        Self::PostToolUseFailure,
+        Self::UserPromptSubmit,
+        Self::Stop,
+        Self::StopFailure,
+        Self::SubagentStart,
+        Self::SubagentStop,
+        Self::PreCompact,
+        Self::PostCompact,
+        Self::Notification,
+        Self::SessionStart,
+        Self::SessionEnd,
+    ];
+
+    /// What is shown of the reason that a hook gave.
+    pub fn explain_block(self, reason: &str) -> String {
+        match reason.trim() {
+            "" => format!("Blocked by a {} hook.", self.name()),
+            reason => abridge(reason, LONGEST_REASON_BYTES).into_owned(),
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::PreToolUse => "PreToolUse",
@@ -88,7 +112,7 @@ fn matcher<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Regex>, 
     Regex::new(&pattern).map(Some).map_err(|error| D::Error::custom(format!("matcher: {error}")))
 }
 
-fn default_timeout() -> Duration {
+pub fn default_timeout() -> Duration {
     Duration::from_secs(30)
 }
 
@@ -215,10 +239,7 @@ pub async fn run(hooks: &[&Hook], input_json: &str, workspace: &Workspace) -> Op
                 tracing::warn!(event, cause, "a hook failed");
                 fails_closed.then(|| format!("Blocked because a {event} hook failed: {cause}"))
             })?;
-            Some(match reason.trim() {
-                "" => format!("Blocked by a {event} hook."),
-                reason => abridge(reason, LONGEST_REASON_BYTES).into_owned(),
-            })
+            Some(hook.event.explain_block(&reason))
         });
     }
     join_all(runs).await.into_iter().flatten().next()

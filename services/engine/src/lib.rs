@@ -5,13 +5,19 @@ mod agent;
 mod config;
 mod context;
 mod engine;
+mod explorer;
+mod feed;
 mod files;
 mod gauge;
 mod grpc;
+mod lending;
 mod limits;
+mod mcp_file;
 mod notices;
 mod sessions;
 mod site;
+mod terminals;
+mod tap;
 mod toolbox;
 mod work;
 mod workspaces;
@@ -19,7 +25,7 @@ mod workspaces;
 use std::{io, net::SocketAddr, path::PathBuf};
 
 use myelin_proto::{ApiError, ErrorReason};
-use myelin_service::Home;
+use myelin_service::{Home, blocking};
 
 pub use crate::{config::ConfigError, engine::run};
 
@@ -66,14 +72,4 @@ fn new_prompt_id() -> String {
 
 fn storage_failed(error: myelin_store::Error) -> ApiError {
     ApiError::new(ErrorReason::StorageFailed, format!("the store failed: {error}"))
-}
-
-/// Runs blocking work off the runtime, and passes on its panic.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and is about to drop this task too.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }

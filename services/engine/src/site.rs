@@ -12,7 +12,7 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use crate::{blocking, config::Variables, engine::Engine};
+use crate::{blocking, config::Client, engine::Engine, lending::Lenders};
 
 #[derive(Clone)]
 pub(crate) struct Site {
@@ -20,7 +20,8 @@ pub(crate) struct Site {
     pub(crate) session_id: String,
     pub(crate) workspace_id: String,
     pub(crate) cwd: String,
-    pub(crate) client: Option<Arc<Variables>>,
+    pub(crate) client: Option<Arc<Client>>,
+    pub(crate) lenders: Arc<Lenders>,
     pub(crate) mcp: Arc<mcp::Servers>,
     /// Shared by the jobs of a turn, which keeps the start of its requests the same.
     pub(crate) surroundings: Arc<OnceCell<Surroundings>>,
@@ -38,22 +39,19 @@ pub(crate) struct Surroundings {
 
 impl Engine {
     /// `scope` names the folder of the home that tools may reach.
-    pub(crate) fn tool_workspace(&self, root: &str, scope: &str, client: Option<&Variables>) -> Workspace {
+    pub(crate) fn tool_workspace(&self, root: &str, scope: &str, client: Option<&Client>) -> Workspace {
         let (config, token) = (self.config.current(), self.access.server_token());
-        let variables = client.unwrap_or(&config.variables);
-        let mut secrets = config.secrets(variables);
+        let mut secrets = config.secrets(client);
         secrets.push(token.expose_secret());
         Workspace {
             root: PathBuf::from(root),
             session_dir: self.home.session_dir(scope),
             sandbox: config.sandbox.clone(),
-            environment: Environment::new(Variables::clone(variables), &secrets),
+            environment: Environment::new(config.variables_for(client).clone(), &secrets),
         }
     }
 
-    pub(crate) async fn skills(&self, workspace: Workspace) -> Vec<Skill> {
-        let config = self.config.current();
-        blocking(move || skills::discover(&workspace, config.extra_skill_dirs()).0).await
+    pub(crate) async fn skills(&self, workspace: Workspace, client: Option<&Client>) -> Vec<Skill> { let folders = self.config.current().skill_dirs_for(client); blocking(move || skills::discover(&workspace, &folders).0).await
     }
 }
 
@@ -62,7 +60,7 @@ impl Site {
         self.engine.tool_workspace(&self.cwd, &self.session_id, self.client.as_deref())
     }
 
-    async fn is_trusted(&self) -> bool {
+    pub(crate) async fn is_trusted(&self) -> bool {
         self.engine.workspace(&self.workspace_id).await.is_ok_and(|workspace| workspace.trusted)
     }
 
@@ -78,6 +76,10 @@ impl Site {
         (hooks, problem)
     }
 
+    pub(crate) async fn current_hooks(&self) -> Vec<Hook> {
+        self.hooks(self.is_trusted().await).await.0
+    }
+
     pub(crate) async fn surroundings(&self) -> &Surroundings {
         self.surroundings.get_or_init(|| Box::pin(self.survey())).await
     }
@@ -85,12 +87,13 @@ impl Site {
     async fn survey(&self) -> Surroundings {
         let (workspace, config, trusted) =
             (self.workspace(), self.engine.config.current(), self.is_trusted().await);
-        let searched = workspace.clone();
+        let (searched, folders) = (workspace.clone(), config.skill_dirs_for(self.client.as_deref()));
+let more_mcp = self.client.as_ref().map_or(&[][..], |client| &client.mcp_json);
         let files = blocking(move || {
-            (instructions::load(&searched), skills::discover(&searched, config.extra_skill_dirs()))
+            (instructions::load(&searched), skills::discover(&searched, &folders))
         });
         let ((instructions, (skills, skill_problems)), (hooks, hook_problem), listing) =
-            tokio::join!(files, self.hooks(trusted), self.mcp.refresh(&workspace, trusted));
+            tokio::join!(files, self.hooks(trusted), self.mcp.refresh_with(&workspace, trusted, more_mcp));
         let problems = skill_problems.into_iter().chain(hook_problem).chain(listing.problems).collect();
         Surroundings {
             workspace,
@@ -109,7 +112,7 @@ impl Site {
         target: &str,
         details: impl FnOnce() -> Value,
     ) -> Option<String> {
-        self.run_hooks(&self.hooks(self.is_trusted().await).await.0, event, target, details).await
+        self.run_hooks(&self.current_hooks().await, event, target, details).await
     }
 
     /// Gives the reason if a hook blocks. `details` is an object, which joins the fields that all events have.
@@ -121,7 +124,8 @@ impl Site {
         details: impl FnOnce() -> Value,
     ) -> Option<String> {
         let matching: Vec<&Hook> = hooks.iter().filter(|hook| hook.matches(event, target)).collect();
-        if matching.is_empty() {
+        let lent = self.lenders.hooks(event, target);
+ if matching.is_empty() && lent.is_empty() {
             return None;
         }
         let mut input =
@@ -129,6 +133,8 @@ impl Site {
         if let (Value::Object(input), Value::Object(details)) = (&mut input, details()) {
             input.extend(details);
         }
-        Box::pin(hooks::run(&matching, &input.to_string(), &self.workspace())).await
+        let (input, workspace) = (input.to_string(), self.workspace());
+        let commands = (matching.len(), hooks::run(&matching, &input, &workspace));
+        Box::pin(self.lenders.run_hooks(event, target, &input, lent, commands)).await
     }
 }

@@ -1,5 +1,7 @@
 //! Which tools an agent has, and what a call of one is going to do.
 
+use std::sync::Arc;
+
 use myelin_llm::{Abilities, ToolSpec};
 use myelin_proto::{
     Agent, PermissionMode, Ruling, Task, Todo, TodoStatus, ToolDisplay, ToolPlan, ToolRisk, task,
@@ -8,7 +10,7 @@ use myelin_proto::{
 use myelin_tools::{Call, Display, Plan, Risk, Rule, Verdict, Workspace};
 use sha2::{Digest, Sha256};
 
-use crate::site::Surroundings;
+use crate::{lending, site::Surroundings};
 
 pub(crate) const PLAN_BYTES: u64 = 1 << 20;
 
@@ -68,7 +70,7 @@ pub(crate) fn is_built_in(name: &str) -> bool {
 
 pub(crate) fn offered<'a>(
     agent: &Agent,
-    surroundings: &'a Surroundings,
+    surroundings: &'a Surroundings, lent: &'a [Arc<lending::Tool>],
     abilities: Abilities,
 ) -> Vec<ToolSpec<'a>> {
     let (profile, settings) = (Profile::of(agent), agent.settings.clone().unwrap_or_default());
@@ -88,9 +90,10 @@ pub(crate) fn offered<'a>(
         description: &tool.description,
         parameters: &tool.parameters,
     });
-    let is_disabled = |name: &str| settings.disabled_tools.iter().any(|disabled| disabled == name);
+    let lent = lent.iter().map(|tool| ToolSpec { name: &tool.name, description: &tool.description, parameters: &tool.parameters });
+let is_disabled = |name: &str| settings.disabled_tools.iter().any(|disabled| disabled == name);
     built_in
-        .chain(external)
+        .chain(external).chain(lent)
         .filter(|tool| profile.allows(tool.name) && is_of_use(tool.name) && !is_disabled(tool.name))
         .collect()
 }

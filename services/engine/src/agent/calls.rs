@@ -1,8 +1,8 @@
 //! A step's tool calls: which ask first, which may run now, and how each is carried out.
 
 use myelin_proto::{
-    AgentTimeline, Attachment, FileChange, MAIN_AGENT, PermissionMode, Ruling, TodoList, ToolCall,
-    ToolCallState, ToolFinished, ToolProgress, ToolProgressed, ToolRisk, ToolStarted, event::Kind,
+    AgentTimeline, Attachment, FileChange, LentToolCall, MAIN_AGENT, PermissionMode, Ruling, TodoList,
+    ToolCall, ToolCallState, ToolFinished, ToolProgress, ToolProgressed, ToolRisk, ToolStarted, event::Kind,
 };
 use myelin_tools::{Call, Exit, LocalCall};
 
@@ -22,6 +22,7 @@ pub(crate) enum ToolWork {
         name: String,
         arguments: String,
     },
+    Lent(LentToolCall),
     Skill {
         name: String,
         arguments: String,
@@ -42,6 +43,8 @@ pub(crate) struct ToolResult {
     pub(crate) exit: Option<Exit>,
     pub(crate) media: Vec<Attachment>,
     pub(crate) file_change: Option<FileChange>,
+    pub(crate) ends_turn: bool,
+    pub(crate) detail_json: String,
 }
 
 /// Both sides are text for the model.
@@ -106,9 +109,9 @@ impl Core {
             if call.state() != ToolCallState::Waiting || asking {
                 continue;
             }
-            if let Some(reason) = self.refusal(call) {
+            if let Some(reason) = self.refusal(agent_id, call) {
                 moves.push((call.clone(), Move::Refuse(reason)));
-            } else if call.approval_id.is_none() && self.needs_approval(call) {
+            } else if call.approval_id.is_none() && self.needs_approval(agent_id, call) {
                 moves.push((call.clone(), Move::Ask));
             } else if its_turn && self.may_start_work(agent_id) {
                 moves.push((call.clone(), Move::Start));
@@ -117,17 +120,9 @@ impl Core {
         moves
     }
 
-    /// The session's mode holds for all its agents.
-    pub(super) fn permission_mode(&self) -> PermissionMode {
-        self.timeline
-            .session()
-            .settings
-            .as_ref()
-            .map_or(PermissionMode::Manual, |settings| settings.permission_mode())
-    }
-
-    fn refusal(&self, call: &ToolCall) -> Option<String> {
-        let cannot_ask = ruling(call) == Ruling::Ask && self.permission_mode() == PermissionMode::Auto;
+    fn refusal(&self, agent_id: &str, call: &ToolCall) -> Option<String> {
+        let cannot_ask =
+            ruling(call) == Ruling::Ask && self.permission_mode(agent_id) == PermissionMode::Auto;
         let planned = call.plan.as_ref().and_then(|plan| plan.refusal.clone());
         planned.or_else(|| self.plan_mode_refusal(risk(call))).or_else(|| {
             cannot_ask.then(|| {
@@ -136,21 +131,21 @@ impl Core {
         })
     }
 
-    fn is_unattended(&self, call: &ToolCall) -> bool {
+    fn is_unattended(&self, agent_id: &str, call: &ToolCall) -> bool {
         match ruling(call) {
             Ruling::Allow => true,
             Ruling::Ask => false,
             Ruling::Unspecified => {
-                matches!(self.permission_mode(), PermissionMode::Yolo | PermissionMode::Auto)
+                matches!(self.permission_mode(agent_id), PermissionMode::Yolo | PermissionMode::Auto)
             }
         }
     }
 
-    fn needs_approval(&self, call: &ToolCall) -> bool {
+    fn needs_approval(&self, agent_id: &str, call: &ToolCall) -> bool {
         match risk(call) {
-            ToolRisk::PlanReview => self.permission_mode() != PermissionMode::Auto,
+            ToolRisk::PlanReview => self.permission_mode(agent_id) != PermissionMode::Auto,
             ToolRisk::None | ToolRisk::PlanEdit if ruling(call) != Ruling::Ask => false,
-            _ => !self.is_unattended(call) && !self.is_granted(call),
+            _ => !self.is_unattended(agent_id, call) && !self.is_granted(call),
         }
     }
 
@@ -173,6 +168,15 @@ impl Core {
         let outcome = if toolbox::is_built_in(&call.name) {
             Call::parse(&call.name, call.input_json())
                 .and_then(|parsed| self.carry_out_built_in(agent_id, call, parsed))
+        } else if call.plan.as_ref().is_some_and(|plan| plan.lent) {
+            let work = ToolWork::Lent(LentToolCall {
+                tool_call_id: call.id.clone(),
+                name: call.name.clone(),
+                input_json: call.input_json().to_owned(),
+                position: self.timeline.state().position,
+                ..LentToolCall::default()
+            });
+            Ok(self.run_tool(agent_id, &call.id, work))
         } else {
             let work = ToolWork::Mcp { name: call.name.clone(), arguments: call.input_json().to_owned() };
             Ok(self.run_tool(agent_id, &call.id, work))
@@ -201,7 +205,8 @@ impl Core {
                     Some(path) => local.expecting(path),
                     None => local,
                 };
-                let work = ToolWork::Local { call: local, approved, unattended: self.is_unattended(call) };
+                let work =
+                    ToolWork::Local { call: local, approved, unattended: self.is_unattended(agent_id, call) };
                 match background {
                     Some(_) if agent_id != MAIN_AGENT => {
                         return Err("A subagent cannot run commands in the background.".into());
@@ -254,7 +259,7 @@ impl Core {
     }
 
     pub(super) fn record_result(&mut self, agent_id: &str, tool_call_id: String, result: ToolResult) {
-        let ToolResult { output, is_error, media, file_change, .. } = result;
+        let ToolResult { output, is_error, media, file_change, ends_turn, detail_json, .. } = result;
         let finished = ToolFinished {
             turn: self.turn_number(agent_id),
             tool_call_id,
@@ -262,6 +267,8 @@ impl Core {
             is_error,
             media,
             file_change,
+            ends_turn,
+            detail_json,
         };
         self.record(agent_id, Kind::ToolFinished(finished));
     }

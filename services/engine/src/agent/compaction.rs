@@ -40,7 +40,8 @@ impl Core {
     /// Says whether the step that has just started compacts before it calls the model.
     pub(super) fn compact_if_full(&mut self, agent_id: &str) -> bool {
         let Some(agent) = self.agent(agent_id) else { return false };
-        let window = self.settings_of(agent_id).map_or(0, |settings| settings.max_context_tokens);
+        let window =
+            self.agent_under_terms(agent_id).settings.map_or(0, |settings| settings.max_context_tokens);
         let is_full = window > 0 && context_tokens(agent) >= window - (window / 5).min(MAX_RESERVE_TOKENS);
         let did_overflow =
             agent.running_turn().and_then(|turn| turn.steps.iter().nth_back(1)).is_some_and(overflowed);

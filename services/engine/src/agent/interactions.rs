@@ -1,14 +1,14 @@
 //! Approvals and questions: asking a person, and acting on the answer.
 
 use myelin_proto::{
-    ApiError, Approval, ApprovalResponse, Decision, ErrorReason, Interaction, InteractionState,
+    ApiError, Approval, ApprovalResponse, Decision, ErrorReason, Interaction, InteractionState, MAIN_AGENT,
     PermissionMode, Question, QuestionResponse, Questionnaire, ToolCall, ToolRisk, event::Kind, interaction,
     question,
 };
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use super::Core;
+use super::{Core, ToolResult};
 use crate::limits;
 
 impl Core {
@@ -24,7 +24,7 @@ impl Core {
         call_id: &str,
         asked: Vec<myelin_tools::Question>,
     ) -> Option<String> {
-        if self.permission_mode() == PermissionMode::Auto {
+        if self.permission_mode(agent_id) == PermissionMode::Auto {
             return Some(unanswered("Nobody is there to answer. Decide yourself."));
         }
         let questions = asked.into_iter().enumerate().map(|(i, asked)| {
@@ -78,13 +78,15 @@ impl Core {
             return Err(ApiError::new(ErrorReason::ApprovalNotFound, format!("there is no approval {id:?}")));
         };
         let is_plan_review = approval.plan.as_ref().is_some_and(|plan| plan.risk() == ToolRisk::PlanReview);
+        let ends_turn = response.end_turn && interaction.agent_id == MAIN_AGENT;
         let choice = response.selected_label.clone();
         approval.response = Some(response);
         let settled = self.settle(interaction, state, Some(by));
         if let Some(refusal) = refusal {
             let output =
                 feedback.map_or_else(|| refusal.to_owned(), |words| format!("{refusal} They said: {words}"));
-            self.finish_call(&settled.agent_id, &settled.tool_call_id, Err(output));
+            let result = ToolResult { ends_turn, ..Err(output).into() };
+            self.record_result(&settled.agent_id, settled.tool_call_id.clone(), result);
         } else if is_plan_review
             && let Some(call) = self.open_call(&settled.agent_id, &settled.tool_call_id).cloned()
         {

@@ -4,7 +4,9 @@
 //! folded state, so taking up a session after a crash is only closing what was cut short.
 
 mod calls;
+mod clients;
 mod compaction;
+mod import;
 mod interactions;
 mod planning;
 mod prompts;
@@ -13,6 +15,7 @@ mod reply;
 mod session;
 mod subagents;
 mod tasks;
+mod terms;
 mod turns;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -27,8 +30,9 @@ pub(crate) use self::{
     prompts::{Submission, one_line},
     reply::{ModelFailure, ModelReply, PlannedCall, backoff},
     session::SessionPatch,
+    terms::check_terms,
 };
-use crate::config::{Config, Variables};
+use crate::config::{Client, Config};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct JobId(u64);
@@ -112,8 +116,8 @@ pub(crate) struct Core {
     timeline: Timeline,
     config: Arc<Config>,
     now_ms: i64,
-    /// The environment of the client whose prompts say `needs_client`.
-    client: Option<Arc<Variables>>,
+    /// Those that prompts are bound to, the one that came last at the end.
+    clients: Vec<Arc<Client>>,
     /// The engine is draining: what runs may finish, and nothing new starts.
     paused: bool,
     jobs: HashMap<JobId, Job>,
@@ -131,7 +135,7 @@ impl Core {
             timeline,
             config,
             now_ms,
-            client: None,
+            clients: Vec::new(),
             paused: false,
             jobs: HashMap::new(),
             held: None,
@@ -144,7 +148,7 @@ impl Core {
     /// Goes back to a stored timeline, forgetting every job and all that was not committed.
     pub(crate) fn reset(&mut self, timeline: Timeline) {
         let fresh = Self::new(timeline, self.config.clone(), self.now_ms);
-        *self = Self { client: self.client.take(), paused: self.paused, ..fresh };
+        *self = Self { clients: std::mem::take(&mut self.clients), paused: self.paused, ..fresh };
     }
 
     pub(crate) fn timeline(&self) -> &Timeline {
@@ -171,7 +175,7 @@ impl Core {
         if self.stirred {
             self.advance();
             self.updates.extend(self.timeline.record_activity(self.now_ms));
-            self.forget_unneeded_client();
+            self.forget_unneeded_clients();
         }
         Round {
             updates: std::mem::take(&mut self.updates),

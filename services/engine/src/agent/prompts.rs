@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use myelin_proto::{
-    AgentTimeline, ApiError, CancelReason, ContentPart, ErrorReason, HookResult, Input, InputAdded,
-    MAIN_AGENT, Origin, Prompt, PromptState, PromptSubmitted, PromptWithdrawn, SessionUpdated, SettingsPatch,
-    event::Kind,
+    AgentTimeline, ApiError, CancelReason, ClientBinding, ContentPart, ErrorReason, HookResult, Input,
+    InputAdded, MAIN_AGENT, Origin, Prompt, PromptState, PromptSubmitted, PromptWithdrawn, SessionUpdated,
+    Settings, SettingsPatch, Terms, event::Kind,
 };
 use prost::Message;
 
 use super::{Core, session::parse_metadata};
-use crate::{config::Variables, limits};
+use crate::{config::Client, limits};
 
 const TITLE_CHARS: usize = 200;
 const LAST_PROMPT_CHARS: usize = 1000;
@@ -22,7 +22,10 @@ pub(crate) struct Submission {
     pub(crate) content: Vec<ContentPart>,
     pub(crate) metadata_json: Option<String>,
     pub(crate) settings: SettingsPatch,
-    pub(crate) client: Option<Variables>,
+    pub(crate) client: Option<Arc<Client>>,
+    pub(crate) terms: Option<Terms>,
+    /// It joins the running turn, or is refused.
+    pub(crate) steer: bool,
     pub(crate) submitted_by: String,
     /// Why a hook refused it.
     pub(crate) blocked: Option<HookResult>,
@@ -45,24 +48,40 @@ impl Core {
         }
         let metadata = submission.metadata_json.as_deref().map(parse_metadata).transpose()?;
         check_room(agent, text.len())?;
+        if submission.steer && agent.running_turn().is_none_or(|turn| turn.steps.is_empty()) {
+            return Err(ApiError::new(ErrorReason::PromptNotFound, "there is no running turn to join"));
+        }
 
         let current = self.settings_of(agent_id).cloned().unwrap_or_default();
-        let client = submission.client.as_ref();
+        let client = submission.client.as_deref();
+        let inherited = if current.model_is_clients { "" } else { &current.model };
         let named = submission.settings.model.as_deref();
-        submission.settings.model = Some(self.config.choose_model(named, &current.model, client)?.to_owned());
+        submission.settings.model = Some(self.config.choose_model(named, inherited, client)?.to_owned());
         let settings = self.patched(current, &submission.settings, client)?;
 
+        let binding = client.map(|client| ClientBinding {
+            client_id: client.id.clone(),
+            model: settings.model.clone(),
+            max_context_tokens: settings.max_context_tokens,
+        });
+        // A client's model may be one that the turns ahead of its own cannot use.
+        let settings =
+            match self.settings_of(agent_id).filter(|_| binding.is_some() && !agent.prompts.is_empty()) {
+                Some(Settings { model, max_context_tokens, model_is_clients, .. }) => Settings {
+                    model: model.clone(),
+                    max_context_tokens: *max_context_tokens,
+                    model_is_clients: *model_is_clients,
+                    ..settings
+                },
+                None => settings,
+            };
+
         // Nothing is refused from here on.
-        if submission.blocked.is_none() {
+        if submission.blocked.is_none() && !submission.steer {
             self.set_settings(agent_id, settings);
         }
         if agent_id == MAIN_AGENT && submission.blocked.is_none() {
-            let title = self.timeline.session().title.is_empty().then(|| one_line(&text, TITLE_CHARS));
-            let last_prompt = Some(one_line(&text, LAST_PROMPT_CHARS));
-            self.record(
-                MAIN_AGENT,
-                Kind::SessionUpdated(SessionUpdated { title, last_prompt, ..Default::default() }),
-            );
+            self.record(MAIN_AGENT, Kind::SessionUpdated(self.prompted(&text)));
         }
         let mut prompt = Prompt {
             id: submission.prompt_id,
@@ -71,7 +90,8 @@ impl Core {
             content: submission.content,
             submitted_by: Some(submission.submitted_by),
             metadata_json: metadata.map(|map| serde_json::Value::Object(map).to_string()).unwrap_or_default(),
-            needs_client: submission.client.is_some(),
+            client: binding,
+            terms: submission.terms,
             ..Prompt::default()
         };
         if let Some(result) = submission.blocked {
@@ -83,10 +103,20 @@ impl Core {
             );
             return Ok(prompt);
         }
+        if submission.steer {
+            let prompt = self.enqueue(agent_id, prompt);
+            return self.steer(std::slice::from_ref(&prompt.id)).map(|()| prompt);
+        }
         if let Some(client) = submission.client {
             self.attach_client(client);
         }
         Ok(self.enqueue(agent_id, prompt))
+    }
+
+    /// What a user's prompt changes in the session's entry.
+    pub(super) fn prompted(&self, text: &str) -> SessionUpdated {
+        let title = self.timeline.session().title.is_empty().then(|| one_line(text, TITLE_CHARS));
+        SessionUpdated { title, last_prompt: Some(one_line(text, LAST_PROMPT_CHARS)), ..Default::default() }
     }
 
     /// Returns the prompt as it then stands: running, or queued.
@@ -180,28 +210,6 @@ impl Core {
     pub(crate) fn open_prompt(&self, id: &str) -> Option<(&str, &Prompt)> {
         let mut agents = self.timeline.state().agents.iter();
         agents.find_map(|agent| Some((agent.id(), agent.prompts.iter().find(|prompt| prompt.id == id)?)))
-    }
-
-    pub(crate) fn attach_client(&mut self, client: Variables) {
-        self.client = Some(Arc::new(client));
-        self.stirred = true;
-    }
-
-    /// The environment that an agent's running turn came with. Work without a prompt follows on from the
-    /// last client's, if that is still known.
-    pub(crate) fn client_of(&self, agent_id: &str) -> Option<Arc<Variables>> {
-        let prompt = self.agent(agent_id).and_then(AgentTimeline::running_prompt);
-        self.client.clone().filter(|_| prompt.is_none_or(|prompt| prompt.needs_client))
-    }
-
-    pub(super) fn needs_client(&self, agent_id: &str) -> bool {
-        self.agent(agent_id).and_then(AgentTimeline::running_prompt).is_some_and(|prompt| prompt.needs_client)
-    }
-
-    pub(super) fn forget_unneeded_client(&mut self) {
-        if self.timeline.state().agents.iter().all(|agent| agent.prompts.is_empty() && !agent.is_busy()) {
-            self.client = None;
-        }
     }
 }
 

@@ -57,7 +57,8 @@ impl Core {
             id: new_prompt_id(),
             origin: Origin::ParentAgent.into(),
             content: vec![ContentPart::text(call.prompt)],
-            needs_client: self.needs_client(parent_id),
+            client: self.binding(parent_id).cloned(),
+            terms: self.terms(parent_id).cloned(),
             ..Prompt::default()
         };
         let child = task::Subagent {

@@ -36,7 +36,7 @@ impl Core {
 
     /// Whether the agent may call the model or run a tool now.
     pub(super) fn may_start_work(&self, agent_id: &str) -> bool {
-        !self.paused && (self.client.is_some() || !self.needs_client(agent_id))
+        !self.paused && (self.binding(agent_id).is_none() || self.client_of(agent_id).is_some())
     }
 
     /// Gives the agent's oldest prompt its turn.
@@ -60,8 +60,8 @@ impl Core {
             return;
         }
         let Some(turn) = self.agent(agent_id).and_then(AgentTimeline::running_turn) else { return };
-        let max_steps = self.config.max_steps_per_turn;
-        if turn.steps.iter().filter(|step| step.reply.is_some()).count() >= max_steps.get() {
+        let max_steps = self.max_steps(agent_id);
+        if turn.steps.iter().filter(|step| step.reply.is_some()).count() >= max_steps {
             let message =
                 format!("the turn reached its limit of {max_steps} steps (loop_control.max_steps_per_turn)");
             return self
@@ -83,7 +83,9 @@ impl Core {
 
     fn complete_step(&mut self, agent_id: &str) {
         let Some(step) = self.agent(agent_id).and_then(AgentTimeline::running_step) else { return };
-        let is_last = step.tool_calls().next().is_none() && step.inputs().all(|input| input.leads());
+        let wants_no_more =
+            step.tool_calls().next().is_none() || step.tool_calls().any(|call| call.ends_turn);
+        let is_last = wants_no_more && step.inputs().all(|input| input.leads());
         let filtered = step.reply.as_ref().is_some_and(|reply| reply.finish() == Finish::Filtered);
         self.end_step(agent_id, step_end::Kind::Completed(step_end::Completed {}));
         if is_last {

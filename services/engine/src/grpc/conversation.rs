@@ -3,14 +3,20 @@
 use myelin_proto::{conversation_service_server::ConversationService, task_service_server::TaskService, *};
 use tonic::{Request, Response};
 
-use super::{Api, Reply};
+use super::{Api, Reply, caller, client_of};
 use crate::agent::Core;
 
 #[tonic::async_trait]
 impl ConversationService for Api {
     async fn compact(&self, request: Request<CompactRequest>) -> Reply<CompactResponse> {
-        let CompactRequest { session_id, instruction } = request.into_inner();
-        self.session(&session_id).change(|core| core.compact(instruction)).await?;
+        let (caller, CompactRequest { session_id, instruction, client }) = (caller(&request)?, request.into_inner());
+        let client = client_of(&caller, client)?;
+        let compact = |core: &mut Core| {
+            core.compact(instruction)?;
+            client.into_iter().for_each(|client| core.attach_client(client));
+            Ok(())
+        };
+        self.session(&session_id).change(compact).await?;
         Ok(Response::new(CompactResponse {}))
     }
 

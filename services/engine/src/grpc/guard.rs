@@ -1,20 +1,14 @@
 //! The check in front of every method: whose credential it is, and whether its role is enough.
 
-use std::{
-    convert::Infallible,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
-use http::{HeaderMap, Request, Response};
+use http::{HeaderMap, request::Parts};
 use myelin_proto::{ApiError, ErrorReason, Role};
-use myelin_service::{Credential, telemetry};
-use tonic::{Status, body::Body, service::Routes};
-use tower::{Service, ServiceExt};
-use tracing::Instrument;
+use myelin_service::{Credential, grpc::Guard};
+use tonic::Status;
 
-use crate::{access::Caller, engine::Engine};
+use super::Api;
+use crate::{access::Caller, engine::Engine, gauge::Hold};
 
 /// A method that is not listed needs the role admin.
 fn role_needed(path: &str) -> Role {
@@ -27,22 +21,38 @@ fn role_needed(path: &str) -> Role {
             _,
         )
         | ("AccessService", "Authenticate")
+        | ("AgentService", "GetAgent")
+        | ("CatalogueService", "QuerySessions" | "QueryGroups")
         | ("ServerService", "GetServer" | "WatchServer")
         | ("WorkspaceService", "ListWorkspaces" | "GetWorkspace" | "ListSkills")
         | ("ConversationService", "ListFileChanges")
         | ("TaskService", "ListTasks" | "GetTask")
+        | ("FeedService", "WatchText" | "ReadText")
+        | ("ConfigService", "GetConfig" | "ListProviders")
+        | ("PreferenceService", "GetPreference" | "CountPreferences")
+        | ("ToolService", "ListTools")
         | ("FileService", "DownloadFile")
+        | ("HostService", "ListGitBranches")
         | (
             "SessionService",
-            "GetSession" | "ListSessions" | "GetPrompt" | "GetTimeline" | "ListBatches" | "WatchSession",
+            "GetSession" | "ListSessions" | "GetPrompt" | "GetTimeline" | "ListBatches" | "ListEvents"
+            | "WatchSession",
         ) => Role::Viewer,
-        ("WorkspaceService", "RegisterWorkspace" | "UpdateWorkspace")
+        ("WorkspaceService", "RegisterWorkspace" | "UpdateWorkspace" | "RemoveWorkspace")
         | (
             "ConversationService",
             "Compact" | "Undo" | "Clear" | "Fork" | "CreateSideAgent" | "GenerateTitle",
         )
         | ("TaskService", "CancelTask" | "DetachTask")
+        | ("ToolService", "ConnectMcpServers")
+        | ("LendingService", "Lend")
         | ("FileService", "UploadFile" | "DeleteFile")
+        | ("HostService", "FindHostPaths")
+        | (
+            "ProjectService",
+            "ListFolders" | "StatPaths" | "ReadPath" | "MakeFolder" | "FindPaths" | "Grep" | "GetGitStatus"
+            | "GetGitDiff",
+        )
         | (
             "SessionService",
             "CreateSession" | "UpdateSession" | "ArchiveSession" | "RestoreSession" | "SubmitPrompt"
@@ -66,43 +76,13 @@ async fn identify(engine: &Arc<Engine>, headers: &HeaderMap) -> Result<Caller, A
     engine.access.identify(secret).ok_or_else(unauthenticated)
 }
 
-#[derive(Clone)]
-pub(super) struct Guard {
-    engine: Arc<Engine>,
-    routes: Routes,
-}
+impl Guard for Api {
+    type Pass = Hold;
 
-impl Guard {
-    pub(super) fn new(engine: Arc<Engine>, routes: Routes) -> Self {
-        Self { engine, routes }
-    }
-
-    async fn answer(self, mut request: Request<Body>) -> Result<Response<Body>, Infallible> {
-        let role = role_needed(request.uri().path());
-        match identify(&self.engine, request.headers())
-            .await
-            .and_then(|caller| caller.require(role).map(|()| caller))
-        {
-            Ok(caller) => request.extensions_mut().insert(caller),
-            Err(refusal) => return Ok(Status::from(refusal).into_http()),
-        };
-        let _demand = self.engine.demand.hold();
-        self.routes.oneshot(request).await
-    }
-}
-
-impl Service<Request<Body>> for Guard {
-    type Response = Response<Body>;
-    type Error = Infallible;
-    type Future = BoxFuture<'static, Result<Self::Response, Infallible>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let span = tracing::info_span!("grpc", otel.name = request.uri().path(), otel.kind = "server");
-        telemetry::adopt_parent(&span, request.headers());
-        Box::pin(self.clone().answer(request).instrument(span))
+    async fn admit(&self, request: &mut Parts) -> Result<Hold, Status> {
+        let caller = identify(&self.0, &request.headers).await?;
+        caller.require(role_needed(request.uri.path()))?;
+        request.extensions.insert(caller);
+        Ok(self.0.demand.hold())
     }
 }

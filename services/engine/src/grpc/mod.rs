@@ -1,36 +1,46 @@
 //! The gRPC server: `myelin.v1`, health and reflection, all behind one guard.
 
 mod access;
+mod catalogue;
+mod config;
 mod conversation;
+mod debug;
+mod feed;
 mod files;
 mod guard;
+mod host;
+mod import;
+mod lending;
+mod preferences;
+mod project;
 mod server;
 mod sessions;
+mod tools;
+mod terminals;
 mod workspaces;
 
 use std::{
     pin::Pin,
     sync::Arc,
     task::{Poll, ready},
-    time::Duration,
 };
 
 use futures_util::{Stream, StreamExt, stream};
 use myelin_proto::{
-    ApiError, ErrorReason, access_service_server::AccessServiceServer,
-    conversation_service_server::ConversationServiceServer, file_service_server::FileServiceServer,
-    server_service_server::ServerServiceServer, session_service_server::SessionServiceServer,
-    task_service_server::TaskServiceServer, workspace_service_server::WorkspaceServiceServer,
+    ApiError, ErrorReason, Role, MAX_IMPORT_BYTES, access_service_server::AccessServiceServer, agent_service_server::AgentServiceServer,
+    catalogue_service_server::CatalogueServiceServer, debug_service_server::DebugServiceServer,
+    conversation_service_server::ConversationServiceServer, feed_service_server::FeedServiceServer, file_service_server::FileServiceServer,
+    import_service_server::ImportServiceServer,
+    lending_service_server::LendingServiceServer, server_service_server::ServerServiceServer, session_service_server::SessionServiceServer,
+    config_service_server::ConfigServiceServer, preference_service_server::PreferenceServiceServer,
+    tool_service_server::ToolServiceServer, host_service_server::HostServiceServer, project_service_server::ProjectServiceServer,
+    terminal_service_server::TerminalServiceServer, task_service_server::TaskServiceServer, workspace_service_server::WorkspaceServiceServer,
 };
+use myelin_service::grpc::{Listeners, Services};
 use tokio::net::{TcpListener, UnixListener};
-use tokio_stream::wrappers::UnixListenerStream;
-use tonic::{
-    Request, Response, Status,
-    service::Routes,
-    transport::{Server, server::TcpIncoming},
-};
+use tonic::{Request, Response, Status};
 
-use crate::{access::Caller, engine::Engine, limits, sessions::Handle};
+use crate::{access::Caller, config::Client, engine::Engine, limits, sessions::Handle};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Streamed<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
@@ -39,62 +49,47 @@ type Streamed<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 #[derive(Clone)]
 struct Api(Arc<Engine>);
 
-fn routes(engine: &Arc<Engine>) -> Result<Routes, tonic_reflection::server::Error> {
-    let api = Api(engine.clone());
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(myelin_proto::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    Ok(Routes::new(SessionServiceServer::new(api.clone()).max_decoding_message_size(limits::REQUEST_BYTES))
+fn services(api: &Api) -> Services {
+    Services::new(myelin_proto::DESCRIPTORS)
+        .add_service(SessionServiceServer::new(api.clone()).max_decoding_message_size(limits::REQUEST_BYTES))
         .add_service(ConversationServiceServer::new(api.clone()))
-        .add_service(TaskServiceServer::new(api.clone()))
+        .add_service(LendingServiceServer::new(api.clone()).max_decoding_message_size(limits::REQUEST_BYTES))
+.add_service(TaskServiceServer::new(api.clone()))
         .add_service(FileServiceServer::new(api.clone()))
+        .add_service(ProjectServiceServer::new(api.clone()))
+        .add_service(HostServiceServer::new(api.clone()))
+        .add_service(TerminalServiceServer::new(api.clone()))
+        .add_service(ImportServiceServer::new(api.clone()).max_decoding_message_size(MAX_IMPORT_BYTES))
         .add_service(WorkspaceServiceServer::new(api.clone()))
+        .add_service(ConfigServiceServer::new(api.clone()))
+        .add_service(PreferenceServiceServer::new(api.clone()))
+        .add_service(ToolServiceServer::new(api.clone()))
         .add_service(ServerServiceServer::new(api.clone()))
-        .add_service(AccessServiceServer::new(api))
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?))
+        .add_service(AccessServiceServer::new(api.clone()))
+        .add_service(CatalogueServiceServer::new(api.clone()))
+        .add_service(AgentServiceServer::new(api.clone()))
+        .add_service(DebugServiceServer::new(api.clone()))
+        .add_service(FeedServiceServer::new(api.clone()))
 }
 
 /// Serves until the engine is stopping. If it cannot, it makes the engine drain.
 pub(crate) async fn serve(engine: Arc<Engine>, socket: UnixListener, tcp: Option<TcpListener>) {
     let _drain = engine.draining.clone().drop_guard();
-    let (health, health_service) = tonic_health::server::health_reporter();
-    let routes = match routes(&engine) {
-        Ok(routes) => routes.add_service(health_service).prepare(),
-        Err(error) => return tracing::error!(%error, "cannot describe the API"),
-    };
-    let guarded = guard::Guard::new(engine.clone(), routes);
-    // A gateway has one stream for each session that is watched.
-    let server = || {
-        Server::builder()
-            .max_concurrent_streams(Some(1 << 20))
-            .http2_max_pending_accept_reset_streams(Some(1 << 16))
-    };
-    let local = server().serve_with_incoming_shutdown(
-        guarded.clone(),
-        UnixListenerStream::new(socket),
-        engine.stopping.cancelled(),
-    );
-    let remote = async {
-        let Some(tcp) = tcp else { return Ok(()) };
-        let incoming = TcpIncoming::from(tcp).with_nodelay(Some(true));
-        let server = server().http2_keepalive_interval(Some(Duration::from_secs(60)));
-        server.serve_with_incoming_shutdown(guarded, incoming, engine.stopping.cancelled()).await
-    };
-    let report_drain = async {
-        engine.draining.cancelled().await;
-        health.set_service_status("", tonic_health::ServingStatus::NotServing).await;
-        Ok(())
-    };
-    if let Err(error) = tokio::try_join!(local, remote, report_drain) {
+    let (api, listeners) = (Api(engine.clone()), Listeners { socket, tcp });
+    if let Err(error) = services(&api).serve(api, listeners, &engine.draining, &engine.stopping).await {
         tracing::error!(%error, "the gRPC server failed");
     }
 }
 
 fn caller<T>(request: &Request<T>) -> Result<Caller, ApiError> {
     request.extensions().get().cloned().ok_or_else(guard::unauthenticated)
+}
+
+/// A client chooses what runs on the engine's machine, and where the keys go.
+fn client_of(caller: &Caller, client: Option<myelin_proto::Client>) -> Result<Option<Arc<Client>>, ApiError> {
+    let Some(client) = client else { return Ok(None) };
+    caller.require(Role::Admin)?;
+    Ok(Some(Arc::new(client.try_into()?)))
 }
 
 impl Api {

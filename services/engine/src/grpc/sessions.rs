@@ -1,16 +1,26 @@
 //! `SessionService`.
 
+use futures_util::TryStreamExt;
 use myelin_proto::{session_service_server::SessionService, *};
 use myelin_tools::hooks;
 use serde_json::json;
 use tonic::{Request, Response, Streaming};
 
-use super::{Api, Reply, Streamed, caller};
+use super::{Api, Reply, Streamed, caller, client_of};
 use crate::{
-    agent::{Core, SessionPatch, Submission},
+    agent::{Core, SessionPatch, Submission, check_terms},
     limits, new_prompt_id, sessions,
     site::Site,
 };
+
+fn check_lender(site: &Site, terms: Option<&Terms>) -> Result<(), ApiError> {
+    match terms.and_then(|terms| terms.lender_id.as_deref()) {
+        Some(id) if !site.lenders.has(id) => {
+            Err(ApiError::new(ErrorReason::Unavailable, "the prompt's lender has no open stream").at("terms.lender_id"))
+        }
+        _ => Ok(()),
+    }
+}
 
 impl Api {
     /// Gives the session as the change left it.
@@ -39,6 +49,7 @@ impl Api {
 #[tonic::async_trait]
 impl SessionService for Api {
     type WatchSessionStream = Streamed<WatchSessionResponse>;
+type ListEventsStream = Streamed<ListEventsResponse>;
 
     async fn create_session(&self, request: Request<CreateSessionRequest>) -> Reply<CreateSessionResponse> {
         Ok(Response::new(CreateSessionResponse {
@@ -90,18 +101,19 @@ impl SessionService for Api {
 
     async fn submit_prompt(&self, request: Request<SubmitPromptRequest>) -> Reply<SubmitPromptResponse> {
         let (caller, mut request) = (caller(&request)?, request.into_inner());
-        if request.client.is_some() {
-            caller.require(Role::Admin)?;
-        }
+        let client = client_of(&caller, request.client)?;
+        request.terms.as_ref().map(check_terms).transpose()?;
         request.prompt_id.as_deref().map(|id| limits::check_name("prompt_id", id)).transpose()?;
         // A person who has just edited the config expects this prompt to follow it.
         self.0.refresh().await;
-        let (session, client) =
-            (self.session(&request.session_id), request.client.map(|client| client.environment));
-        let site = Site { client: client.clone().map(std::sync::Arc::new), ..session.site().await? };
+        let session = self.session(&request.session_id);
+        let site = Site { client: client.clone(), ..session.site().await? };
         site.take_in(&mut request.content).await?;
         let (event, text) = (hooks::Event::UserPromptSubmit, ContentPart::join_text(&request.content));
+        // Its hooks must not be missed for its coming late, nor its turn left behind by its leaving early.
+        check_lender(&site, request.terms.as_ref())?;
         let blocked = site.run_current_hooks(event, &text, || json!({"prompt": text})).await;
+        check_lender(&site, request.terms.as_ref())?;
         let may_repeat = request.prompt_id.is_some();
         let submission = Submission {
             agent_id: request.agent_id.unwrap_or_else(|| MAIN_AGENT.to_owned()),
@@ -110,7 +122,7 @@ impl SessionService for Api {
             metadata_json: request.metadata_json,
             settings: request.settings.unwrap_or_default(),
             client,
-            submitted_by: caller.name,
+            terms: request.terms, steer: request.steer,submitted_by: caller.name,
             blocked: blocked.map(|reason| HookResult { event: event.name().to_owned(), reason }),
         };
         let prompt = session.submit(submission, may_repeat).await?;
@@ -166,10 +178,10 @@ impl SessionService for Api {
     }
 
     async fn attach_client(&self, request: Request<AttachClientRequest>) -> Reply<AttachClientResponse> {
-        let AttachClientRequest { session_id, client } = request.into_inner();
-        let client = client.ok_or_else(|| ApiError::invalid("client", "is required"))?;
+        let (caller, AttachClientRequest { session_id, client }) = (caller(&request)?, request.into_inner());
+let client = client_of(&caller, client)?.ok_or_else(|| ApiError::invalid("client", "is required"))?;
         let attach = |core: &mut Core| {
-            core.attach_client(client.environment);
+            core.attach_client(client);
             Ok(AttachClientResponse {})
         };
         Ok(Response::new(self.session(&session_id).change(attach).await?))
@@ -182,6 +194,12 @@ impl SessionService for Api {
     async fn list_batches(&self, request: Request<ListBatchesRequest>) -> Reply<ListBatchesResponse> {
         let ListBatchesRequest { session_id, agent_id, after_batch } = request.into_inner();
         Ok(Response::new(self.session(&session_id).batches(agent_id, after_batch).await?))
+    }
+
+    async fn list_events(&self, request: Request<ListEventsRequest>) -> Reply<Self::ListEventsStream> {
+        let ListEventsRequest { session_id, after_position } = request.into_inner();
+        let commits = self.0.commits(session_id, after_position).await?;
+        Ok(Response::new(Box::pin(commits.map_ok(|events| ListEventsResponse { events }).err_into())))
     }
 
     async fn watch_session(

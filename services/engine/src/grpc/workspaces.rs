@@ -3,7 +3,7 @@
 use myelin_proto::{workspace_service_server::WorkspaceService, *};
 use tonic::{Request, Response};
 
-use super::{Api, Reply, caller};
+use super::{Api, Reply, caller, client_of};
 use crate::storage_failed;
 
 #[tonic::async_trait]
@@ -37,10 +37,16 @@ impl WorkspaceService for Api {
         }))
     }
 
+    async fn remove_workspace(&self, request: Request<RemoveWorkspaceRequest>) -> Reply<RemoveWorkspaceResponse> {
+        self.0.remove_workspace(&request.get_ref().workspace_id).await?;
+        Ok(Response::new(RemoveWorkspaceResponse {}))
+    }
+
     async fn list_skills(&self, request: Request<ListSkillsRequest>) -> Reply<ListSkillsResponse> {
         let workspace = self.0.workspace(&request.get_ref().workspace_id).await?;
-        let skills =
-            self.0.skills(self.0.tool_workspace(&workspace.root, &workspace.id, None)).await.into_iter().map(
+        let client = client_of(&caller(&request)?, request.into_inner().client)?;
+let place = self.0.tool_workspace(&workspace.root, &workspace.id, client.as_deref());
+let skills = self.0.skills(place, client.as_deref()).await.into_iter().map(
                 |skill| Skill {
                     path: skill.path.display().to_string(),
                     name: skill.name,

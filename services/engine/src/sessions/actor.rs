@@ -298,7 +298,10 @@ impl Actor {
                 Some(event::Kind::TurnEnded(ended)) if ended.state() == TurnState::Cancelled => {
                     event.at_ms.unsigned_abs().saturating_sub(ended.duration_ms)
                 }
-                Some(event::Kind::ArchiveChanged(changed)) if changed.archived => 0,
+                Some(event::Kind::ArchiveChanged(changed)) if changed.archived => {
+                    self.engine.terminals.end_session(&self.session_id);
+                    0
+                }
                 _ => continue,
             };
             self.end_leftovers_since(UNIX_EPOCH + Duration::from_millis(since_ms));
@@ -317,7 +320,7 @@ impl Actor {
         let starts_turn = events.iter().any(|event| matches!(event.kind, Some(event::Kind::TurnStarted(_))));
         let is_first = starts_turn && !std::mem::replace(&mut self.announced, true);
         // Most turns have no hooks, and know it.
-        if self.jobs.surroundings.get().is_some_and(|found| found.hooks.is_empty()) && !is_first {
+        if self.jobs.surroundings.get().is_some_and(|found| found.hooks.is_empty()) && !is_first && !self.jobs.lenders.has_hooks() {
             return;
         }
         let state = self.core.timeline().state();
@@ -331,6 +334,7 @@ impl Actor {
     async fn delete(&mut self) -> ApiError {
         let outcome = self.engine.store.delete_session(&self.session_id).await.map_err(storage_failed);
         if outcome.is_ok() {
+            self.engine.terminals.end_session(&self.session_id);
             self.end_leftovers_since(UNIX_EPOCH);
             let folder = self.engine.home.session_dir(&self.session_id);
             // Most sessions never had a folder.
@@ -372,6 +376,7 @@ impl Actor {
         for update in &updates {
             self.journal.add(update);
         }
+        self.engine.tap.publish(&self.session_id, updates.iter().filter_map(|update| update.event.as_ref()));
         self.watchers.publish(updates);
     }
 

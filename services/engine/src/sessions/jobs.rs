@@ -23,6 +23,7 @@ use crate::{
     agent::{Action, Core, JobId, ModelFailure, Report, ToolWork},
     context,
     engine::Engine,
+    lending::Lenders,
     site::{Site, Surroundings},
     work::{self, Reporter, model::Question, summary::Compaction, tool::Signals},
 };
@@ -38,6 +39,7 @@ pub(super) struct Jobs {
     running: HashMap<JobId, Running>,
     contexts: Contexts,
     pub(super) mcp: Arc<mcp::Servers>,
+    pub(super) lenders: Arc<Lenders>,
     pub(super) surroundings: Arc<OnceCell<Surroundings>>,
     /// What the user has been warned of, which the next turn will find again.
     warned: HashSet<String>,
@@ -59,6 +61,7 @@ impl Jobs {
             reports,
             reporting,
             tasks: JoinSet::new(),
+            lenders: Arc::default(),
             running,
             contexts,
             mcp,
@@ -85,6 +88,7 @@ impl Jobs {
             workspace_id: session.workspace_id.clone(),
             cwd: session.cwd.clone(),
             client: core.client_of(agent_id),
+            lenders: self.lenders.clone(),
             mcp: self.mcp.clone(),
             surroundings: self.surroundings.clone(),
         }
@@ -146,7 +150,7 @@ impl Jobs {
         agent_id: &str,
     ) -> Result<(), ApiError> {
         let Some(timeline) = core.timeline().agent(agent_id) else { return Ok(()) };
-        let (site, agent) = (self.site(core, agent_id), timeline.agent.clone().unwrap_or_default());
+        let (site, agent) = (self.site(core, agent_id), core.agent_under_terms(agent_id));
         let mut inputs = timeline.turns.iter().flat_map(|turn| &turn.steps).flat_map(|step| step.inputs());
         let question = Question {
             may_be_held: agent_id == MAIN_AGENT && inputs.all(|input| input.origin() != Origin::Hook),
@@ -179,7 +183,7 @@ impl Jobs {
         let all = self.contexts.messages(&site, core.timeline(), settled, timeline, u32::MAX).await?;
         let messages = self.contexts.messages(&site, core.timeline(), settled, timeline, until.step).await?;
         let compaction = Compaction {
-            model: timeline.agent.as_ref().and_then(|agent| agent.settings.clone()).unwrap_or_default().model,
+            model: core.agent_under_terms(agent_id).settings.unwrap_or_default().model,
             until,
             instruction: timeline.compaction.as_ref().and_then(|started| started.instruction.clone()),
             kept_tokens: context::estimate(all.get(messages.len()..).unwrap_or_default()),

@@ -3,7 +3,9 @@
 mod actor;
 mod catalogue;
 mod contexts;
+mod events;
 mod file_history;
+mod import;
 mod jobs;
 mod journal;
 mod observers;

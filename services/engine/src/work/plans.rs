@@ -21,12 +21,18 @@ pub(super) async fn plan(site: &Site, calls: Vec<Call>, offered: Vec<String>) ->
     }
     let surroundings = site.surroundings().await;
     let (workspace, config) = (surroundings.workspace.clone(), site.engine.config.current());
-    let mut planned = blocking(move || {
+    let mcp_tools = surroundings.mcp_tools.clone();
+let mut planned = blocking(move || {
         let planned = calls.into_iter().map(|call| {
             let arguments = if call.arguments.is_empty() { "{}" } else { &call.arguments };
             // Parsed in full, since what is passed on as JSON must not trip a stricter or shallower parser.
             let input = serde_json::from_str::<Map<String, Value>>(arguments).ok();
             let mut plan = toolbox::plan(&call.name, arguments, &offered, config.rules(), &workspace);
+            if !toolbox::is_built_in(&call.name) && mcp_tools.iter().all(|tool| tool.name != call.name) {
+                // Its lender is there to refuse it, so it needs nobody's approval.
+                plan.lent = plan.refusal.is_none();
+                plan.set_risk(ToolRisk::None);
+            }
             if input.is_none() {
                 plan.refusal.get_or_insert_with(|| "The arguments are not a JSON object.".into());
             }

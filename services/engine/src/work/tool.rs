@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::Reporter;
 use crate::{
     agent::{Report, ToolResult, ToolWork},
-    sessions::Handle,
+    lending, sessions::Handle,
     site::Site,
     toolbox,
 };
@@ -42,7 +42,8 @@ pub(crate) async fn run(
             let workspace = &cancel.run_until_cancelled(site.surroundings()).await?.workspace;
             site.mcp.call(&name, &arguments, workspace, cancel.clone()).await
         }
-        ToolWork::Skill { name, arguments } => {
+        ToolWork::Lent(call) => return cancel.run_until_cancelled(lending::call_tool(&site, call)).await,
+ToolWork::Skill { name, arguments } => {
             let skills = &cancel.run_until_cancelled(site.surroundings()).await?.skills;
             let skill = skills.iter().find(|skill| skill.name == name && skill.for_model);
             return Some(
