@@ -1,7 +1,8 @@
 //! Clients of the engine's gRPC API, on the home's socket.
 
 use myelin_proto::{
-    server_service_client::ServerServiceClient, session_service_client::SessionServiceClient,
+    import_service_client::ImportServiceClient, server_service_client::ServerServiceClient,
+    session_service_client::SessionServiceClient,
 };
 use tonic::{
     Request, Status,
@@ -32,12 +33,20 @@ impl Interceptor for Bearer {
 
 impl Grpc {
     pub async fn connect(site: &Site, token: Option<&str>) -> Self {
-        let endpoint = Endpoint::try_from(format!("unix://{}/engine.sock", site.home.display())).unwrap();
+        Self::connect_to("engine", site, token).await
+    }
+
+    pub async fn connect_to(role: &str, site: &Site, token: Option<&str>) -> Self {
+        let endpoint = Endpoint::try_from(format!("unix://{}/{role}.sock", site.home.display())).unwrap();
         Self(InterceptedService::new(endpoint.connect().await.unwrap(), Bearer(token.map(str::to_owned))))
     }
 
     pub fn sessions(&self) -> SessionServiceClient<Transport> {
         SessionServiceClient::new(self.0.clone())
+    }
+
+    pub fn imports(&self) -> ImportServiceClient<Transport> {
+        ImportServiceClient::new(self.0.clone())
     }
 
     pub fn server(&self) -> ServerServiceClient<Transport> {
