@@ -42,13 +42,13 @@ fn code_of(reason: ErrorReason) -> Code {
         Unsupported => Code::Unimplemented,
         LimitReached | FileTooLarge => Code::ResourceExhausted,
         Unauthenticated => Code::Unauthenticated,
-        Forbidden => Code::PermissionDenied,
-        SessionNotFound | AgentNotFound | PromptNotFound | ApprovalNotFound | QuestionNotFound
-        | WorkspaceNotFound | PathNotFound | TokenNotFound | TaskNotFound | SkillNotFound | FileNotFound => {
+        Forbidden | PathEscapes | PathDenied => Code::PermissionDenied,
+        TerminalNotFound | SessionNotFound | AgentNotFound | PromptNotFound | ApprovalNotFound | QuestionNotFound
+        | ProviderNotFound | ModelNotFound | McpServerNotFound | WorkspaceNotFound | PathNotFound | TokenNotFound | TaskNotFound | SkillNotFound | FileNotFound => {
             Code::NotFound
         }
-        PromptIdInUse => Code::AlreadyExists,
-        AlreadySettled | NoModel | UnknownModel | SessionBusy | TaskFinished | NothingToCompact
+        PathExists | ProviderExists | PromptIdInUse => Code::AlreadyExists,
+        PathIsFolder | GitUnavailable | AlreadySettled | NoModel | UnknownModel | SessionBusy | TaskFinished | NothingToCompact
         | TitleUnavailable | SkillNotForUsers => Code::FailedPrecondition,
     }
 }

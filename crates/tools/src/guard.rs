@@ -29,11 +29,15 @@ impl Workspace {
             (Ok(rest), Some(home)) => self.root.join(home).join(rest),
             _ => self.root.join(path),
         };
+        self.trace(&absolute)
+            .and_then(|resolved| self.permit(&resolved, access).map(|()| resolved))
+            .map_err(|reason| format!("Cannot use {path}: {reason}."))
+    }
+
+    /// Where an absolute path leads. That place is yet to be judged.
+    pub(crate) fn trace(&self, absolute: &Path) -> Result<PathBuf, &'static str> {
         let mut resolved = PathBuf::new();
-        self.follow(&mut resolved, &absolute, &mut 0)
-            .and_then(|()| self.permit(&resolved, access))
-            .map_err(|reason| format!("Cannot use {path}: {reason}."))?;
-        Ok(resolved)
+        self.follow(&mut resolved, absolute, &mut 0).map(|()| resolved)
     }
 
     /// Whether a resolved path is out of every tool's reach.
@@ -65,7 +69,7 @@ impl Workspace {
         Ok(())
     }
 
-    fn permit(&self, path: &Path, access: Access) -> Result<(), &'static str> {
+    pub(crate) fn permit(&self, path: &Path, access: Access) -> Result<(), &'static str> {
         if self.is_hidden(path) || (access == Access::Write && path == self.sandbox.launcher()) {
             return Err("it is protected, and no tool may reach it");
         }
@@ -122,7 +126,7 @@ pub(crate) fn open_file(path: &Path) -> io::Result<File> {
     let file = open_exactly(path, OFlags::NONBLOCK | OFlags::NOCTTY)?;
     match file.metadata()?.file_type() {
         kind if kind.is_file() => Ok(file),
-        kind if kind.is_dir() => Err(io::Error::other("it is a folder")),
+        kind if kind.is_dir() => Err(io::Error::new(ErrorKind::IsADirectory, "it is a folder")),
         _ => Err(io::Error::other("it is not a regular file")),
     }
 }
@@ -139,6 +143,10 @@ pub(crate) fn open_folder(path: &Path, mode: Mode) -> io::Result<File> {
         }
         (result, _) => result,
     }
+}
+
+pub(crate) fn open_existing_folder(path: &Path) -> io::Result<File> {
+    open_exactly(path, OFlags::DIRECTORY)
 }
 
 fn open_exactly(path: &Path, flags: OFlags) -> io::Result<File> {

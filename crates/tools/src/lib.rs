@@ -5,6 +5,7 @@
 
 mod call;
 mod environment;
+pub mod explorer;
 mod fetch;
 mod files;
 mod guard;
@@ -20,6 +21,7 @@ mod session_calls;
 mod shell;
 pub mod skills;
 mod spec;
+pub mod terminal;
 mod text;
 mod text_file;
 mod workspace;

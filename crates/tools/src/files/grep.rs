@@ -161,28 +161,46 @@ impl Grep {
     }
 
     fn matcher(&self) -> io::Result<RegexMatcher> {
-        let spans_lines = self.multiline == Some(true);
-        RegexMatcherBuilder::new()
-            .case_insensitive(self.ignore_case == Some(true))
-            .multi_line(true)
-            .dot_matches_new_line(spans_lines)
-            .crlf(true)
-            .line_terminator((!spans_lines).then_some(b'\n'))
+        matcher_builder(self.ignore_case == Some(true), self.multiline == Some(true))
             .build(&self.pattern)
             .map_err(|error| io::Error::other(format!("invalid pattern: {error}")))
     }
 
     fn searcher(&self) -> Searcher {
         let (before, after) = self.context();
-        SearcherBuilder::new()
-            .binary_detection(BinaryDetection::quit(0))
-            .heap_limit(Some(BUFFER_BYTES))
+        searcher_builder(before, after)
             .multi_line(self.multiline == Some(true))
             .line_number(self.mode() == OutputMode::Content && self.line_numbers != Some(false))
-            .before_context(before)
-            .after_context(after)
             .build()
     }
+}
+
+pub(crate) fn matcher_builder(ignore_case: bool, spans_lines: bool) -> RegexMatcherBuilder {
+    let mut builder = RegexMatcherBuilder::new();
+    builder
+        .case_insensitive(ignore_case)
+        .multi_line(true)
+        .dot_matches_new_line(spans_lines)
+        .crlf(true)
+        .line_terminator((!spans_lines).then_some(b'\n'));
+    builder
+}
+
+pub(crate) fn searcher_builder(lines_before: usize, lines_after: usize) -> SearcherBuilder {
+    let mut builder = SearcherBuilder::new();
+    builder
+        .binary_detection(BinaryDetection::quit(0))
+        .heap_limit(Some(BUFFER_BYTES))
+        .before_context(lines_before)
+        .after_context(lines_after);
+    builder
+}
+
+pub(crate) fn shown_line(line: &[u8]) -> String {
+    let line = without_line_ending(line);
+    // The margin keeps a character that straddles the limit whole until `abridge` removes it.
+    let text = String::from_utf8_lossy(&line[..line.len().min(SHOWN_LINE_BYTES + 4)]);
+    abridge(&text, SHOWN_LINE_BYTES).into_owned()
 }
 
 fn file_type(name: &str) -> io::Result<Types> {
@@ -201,10 +219,7 @@ struct FileResults<'a> {
 impl FileResults<'_> {
     /// Returns whether the page has room for more.
     fn push_line(&mut self, separator: char, number: Option<u64>, line: &[u8]) -> bool {
-        let line = without_line_ending(line);
-        // The margin keeps a character that straddles the limit whole until `abridge` removes it.
-        let text = String::from_utf8_lossy(&line[..line.len().min(SHOWN_LINE_BYTES + 4)]);
-        let (name, text) = (self.name, abridge(&text, SHOWN_LINE_BYTES));
+        let (name, text) = (self.name, shown_line(line));
         match number {
             Some(number) => self.listing.push(format_args!("{name}{separator}{number}{separator}{text}")),
             None => self.listing.push(format_args!("{name}{separator}{text}")),

@@ -4,12 +4,12 @@ mod change;
 mod direct;
 mod edit;
 mod glob;
-mod grep;
+pub(crate) mod grep;
 mod listing;
 mod read;
 mod read_media;
 mod replace;
-mod walk;
+pub(crate) mod walk;
 mod write;
 
 use std::fmt::Debug;
@@ -49,23 +49,27 @@ pub(crate) struct Job {
 
 impl Job {
     fn check_cancelled(&self) -> io::Result<()> {
-        if self.cancel.is_cancelled() { Err(io::Error::other(CANCELLED)) } else { Ok(()) }
+        check_cancelled(&self.cancel)
     }
 
     /// Wraps a file so that a long pass over it ends when the call is cancelled.
     fn interruptible<R: io::Read>(&self, reader: R) -> Interruptible<'_, R> {
-        Interruptible { reader, job: self }
+        Interruptible { reader, cancel: &self.cancel }
     }
 }
 
-struct Interruptible<'a, R> {
-    reader: R,
-    job: &'a Job,
+fn check_cancelled(cancel: &CancellationToken) -> io::Result<()> {
+    if cancel.is_cancelled() { Err(io::Error::other(CANCELLED)) } else { Ok(()) }
+}
+
+pub(crate) struct Interruptible<'a, R> {
+    pub(crate) reader: R,
+    pub(crate) cancel: &'a CancellationToken,
 }
 
 impl<R: io::Read> io::Read for Interruptible<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.job.check_cancelled()?;
+        check_cancelled(self.cancel)?;
         self.reader.read(buffer)
     }
 }

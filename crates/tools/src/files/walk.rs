@@ -7,16 +7,17 @@ use globset::{GlobBuilder, GlobMatcher};
 use ignore::{DirEntry, WalkBuilder};
 
 use super::Job;
+use crate::Workspace;
 
 /// A glob over paths below the searched folder. One without a slash matches names at any depth.
-pub(super) struct PathPattern {
+pub(crate) struct PathPattern {
     matcher: GlobMatcher,
     is_negated: bool,
 }
 
 impl PathPattern {
     /// `field` names the argument in errors.
-    pub(super) fn new(field: &str, pattern: &str, base: &Path) -> io::Result<Self> {
+    pub(crate) fn new(field: &str, pattern: &str, base: &Path) -> io::Result<Self> {
         let (is_negated, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
         let relative = match Path::new(pattern).strip_prefix(base) {
             Ok(inside) => inside.to_string_lossy().into_owned(),
@@ -33,24 +34,35 @@ impl PathPattern {
         Ok(Self { matcher: glob.compile_matcher(), is_negated })
     }
 
-    pub(super) fn matches(&self, path: &Path, base: &Path) -> bool {
+    pub(crate) fn matches(&self, path: &Path, base: &Path) -> bool {
         self.matcher.is_match(path.strip_prefix(base).unwrap_or(path)) != self.is_negated
     }
 }
 
-/// A walk from the job's target in name order, so that pages follow on from each other. It follows no links.
 pub(super) fn walker(job: &Job, include_ignored: bool) -> io::Result<WalkBuilder> {
     job.target.metadata()?;
-    let workspace = job.workspace.clone();
-    let mut builder = WalkBuilder::new(&job.target);
+    Ok(walker_from(&job.workspace, &job.target, include_ignored, |_| true))
+}
+
+/// A walk in name order, so that pages follow on from each other. It follows no links.
+pub(crate) fn walker_from(
+    workspace: &Workspace,
+    start: &Path,
+    include_ignored: bool,
+    is_wanted: impl Fn(&DirEntry) -> bool + Send + Sync + 'static,
+) -> WalkBuilder {
+    let workspace = workspace.clone();
+    let mut builder = WalkBuilder::new(start);
     builder
         .standard_filters(!include_ignored)
         .hidden(false)
         .require_git(false)
         .current_dir(&workspace.root)
         .sort_by_file_path(|left, right| left.as_os_str().cmp(right.as_os_str()))
-        .filter_entry(move |entry| entry.file_name() != ".git" && !workspace.is_hidden(entry.path()));
-    Ok(builder)
+        .filter_entry(move |entry| {
+            entry.file_name() != ".git" && is_wanted(entry) && !workspace.is_hidden(entry.path())
+        });
+    builder
 }
 
 /// The walk's entries, less those that cannot be read. Yields an error once the job is cancelled.

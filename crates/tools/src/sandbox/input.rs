@@ -1,9 +1,8 @@
-//! Gives a program a pipe as its input. The launcher's own input is its lifeline, so the pipe travels over that.
+//! Gives a program a pipe or a terminal as its input, which travels over the launcher's own: its lifeline.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
-use std::process::Stdio;
 
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
@@ -19,6 +18,15 @@ pub(crate) struct Extras {
 }
 
 impl Extras {
+    pub(crate) fn with_variables(variables: Vec<(String, String)>) -> Self {
+        Self { variables, input: None }
+    }
+
+    /// The terminal takes the program's output too.
+    pub(crate) fn on_terminal(variables: Vec<(String, String)>, terminal: OwnedFd) -> Self {
+        Self { variables, input: Some(terminal) }
+    }
+
     /// Also returns the end that writes to the program.
     pub(crate) fn with_input(variables: Vec<(String, String)>) -> Result<(Self, pipe::Sender), String> {
         let ends = pipe::pipe().and_then(|(writer, reader)| Ok((writer, reader.into_blocking_fd()?)));
@@ -38,7 +46,7 @@ pub(super) fn send(lifeline: impl AsFd, input: &OwnedFd) -> io::Result<()> {
 }
 
 /// The first byte of the request, and the program's input.
-pub(super) fn receive(lifeline: impl AsFd) -> io::Result<(u8, Stdio)> {
+pub(super) fn receive(lifeline: impl AsFd) -> io::Result<(u8, Option<OwnedFd>)> {
     let mut byte = [b' '];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
@@ -49,5 +57,5 @@ pub(super) fn receive(lifeline: impl AsFd) -> io::Result<(u8, Stdio)> {
     });
     // The copy closes on exec, which the original would not.
     let pipe = pipe.map(|pipe| pipe.try_clone()).transpose()?;
-    Ok((byte[0], pipe.map_or_else(Stdio::null, Stdio::from)))
+    Ok((byte[0], pipe))
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode, Stdio};
@@ -69,7 +69,7 @@ fn report(mut lifeline: &UnixStream, report: &Report) {
     let _ = encode(report).and_then(|line| lifeline.write_all(&line));
 }
 
-async fn supervise(program: Program, input: Stdio, lifeline: &UnixStream) -> io::Result<()> {
+async fn supervise(program: Program, input: Option<OwnedFd>, lifeline: &UnixStream) -> io::Result<()> {
     lifeline.set_nonblocking(true)?;
     let mut server = tokio::net::UnixStream::from_std(lifeline.try_clone()?)?;
     let mut terminate = unix::signal(SignalKind::terminate())?;
@@ -84,22 +84,35 @@ async fn supervise(program: Program, input: Stdio, lifeline: &UnixStream) -> io:
     Ok(())
 }
 
-fn start(program: Program, input: Stdio) -> io::Result<Pid> {
+fn start(program: Program, input: Option<OwnedFd>) -> io::Result<Pid> {
     let Program { name, arguments, cwd, variables } = program;
     // Entered only now: a folder entered before the mounts would still show what they cover.
     std::env::set_current_dir(&cwd)
         .map_err(|error| io::Error::other(format!("cannot enter {}: {error}", cwd.display())))?;
     let null = File::options().write(true).open("/dev/null")?;
-    let child = Command::new(&name)
-        .args(arguments)
-        .envs(variables)
-        .stdin(input)
-        .process_group(0)
-        .spawn()
-        .map_err(|error| io::Error::other(format!("cannot start {name}: {error}")))?;
+    let mut command = Command::new(&name);
+    command.args(arguments).envs(variables);
+    match input {
+        Some(terminal) if rustix::termios::isatty(&terminal) => put_on_terminal(&mut command, terminal)?,
+        input => _ = command.stdin(input.map_or_else(Stdio::null, Stdio::from)).process_group(0),
+    }
+    let child = command.spawn().map_err(|error| io::Error::other(format!("cannot start {name}: {error}")))?;
     // The server sees the end of the output only once this process has let go of the pipes too.
     let _ = rustix::stdio::dup2_stdout(&null).and(rustix::stdio::dup2_stderr(&null));
     Ok(Pid::from_child(&child))
+}
+
+/// The program leads a session that the terminal controls, as job control and Ctrl-C need.
+#[allow(unsafe_code, reason = "std has no safe way to start a session between fork and exec")]
+fn put_on_terminal(command: &mut Command, terminal: OwnedFd) -> io::Result<()> {
+    command.stdout(terminal.try_clone()?).stderr(terminal.try_clone()?).stdin(terminal);
+    let take_control = || {
+        rustix::process::setsid()?;
+        Ok(rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?)
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+    unsafe { command.pre_exec(take_control) };
+    Ok(())
 }
 
 /// The program, which leads a process group, and everything descended from it.

@@ -12,6 +12,7 @@ use std::{
 use hyper::upgrade::OnUpgrade;
 use parking_lot::Mutex;
 use serde::Serialize;
+use tokio_util::task::AbortOnDropHandle;
 use ulid::Ulid;
 use utoipa::ToSchema;
 
@@ -40,6 +41,8 @@ pub(super) struct Connection {
     pub has_client_hello: AtomicBool,
     /// By session id. Only the connection's own task changes it, and it takes no other lock under this one.
     pub seats: Mutex<BTreeMap<String, Arc<Seat>>>,
+    /// What relays each attached terminal's output, by its id.
+    pub terminals: Mutex<BTreeMap<String, AbortOnDropHandle<()>>>,
     connected_at: Time,
     peer: SocketAddr,
     user_agent: Option<String>,
@@ -79,6 +82,7 @@ impl Connection {
             outbox: Arc::default(),
             has_client_hello: AtomicBool::new(false),
             seats: Mutex::default(),
+            terminals: Mutex::default(),
             connected_at: Time::now(),
             peer,
             user_agent,

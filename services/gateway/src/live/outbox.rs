@@ -84,6 +84,11 @@ impl Outbox {
         });
     }
 
+    /// How many bytes wait.
+    pub(super) fn backlog(&self) -> usize {
+        self.0.lock().bytes
+    }
+
     /// Catches a stall while no frames come.
     pub(super) fn check_stall(&self) {
         self.change(Queue::check_stall);

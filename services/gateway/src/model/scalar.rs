@@ -11,6 +11,11 @@ use utoipa::ToSchema;
 pub(crate) struct Time(pub i64);
 
 impl Time {
+    /// For a time from outside, such as a file's, which may lie beyond the years that can be written.
+    pub(crate) fn nearest(ms: i64) -> Self {
+        Self(ms.clamp(0, Timestamp::MAX.as_second() * 1000))
+    }
+
     pub(crate) fn now() -> Self {
         Self(Timestamp::now().as_millisecond())
     }

@@ -14,9 +14,10 @@ use crate::error::Error;
 
 const MARK: &str = "/:";
 
-/// The router's pattern for a route's path.
-pub(super) fn pattern(path: &str) -> String {
-    separated(path).unwrap_or_else(|| path.to_owned())
+/// The router's pattern for a route's path. A file's own path may have any number of segments.
+pub(super) fn pattern(method: &Method, path: &str) -> String {
+    let action = separated(path).filter(|_| method == Method::POST);
+    action.unwrap_or_else(|| path.replace("{path}:download", "{*path}"))
 }
 
 pub(crate) fn separate_action(request: &mut Request) {
@@ -41,7 +42,7 @@ pub(super) async fn not_found(request: Request) -> Response {
     let (head, body) = request.into_parts();
     match head.uri.path().rsplit_once(MARK) {
         Some((resource, action))
-            if head.method == Method::POST && resource.starts_with("/api/v1/sessions/") =>
+            if head.method == Method::POST && resource.starts_with("/api/v1/") =>
         {
             // The body is read so that the connection stays usable.
             let refusal = receive(body).await.err();
@@ -67,7 +68,7 @@ mod tests {
             ("/s/a:b/prompts", "/s/a:b/prompts"),
             ("/s", "/s"),
         ] {
-            assert_eq!(pattern(path), expected);
+            assert_eq!(pattern(&Method::POST, path), expected);
         }
     }
 }

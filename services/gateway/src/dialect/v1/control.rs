@@ -49,6 +49,32 @@ pub(crate) enum Request {
         session_id: String,
         prompt_id: String,
     },
+    TerminalAttach {
+        session_id: String,
+        terminal_id: String,
+        /// The last output that the client has.
+        #[serde(default)]
+        since_seq: u64,
+    },
+    TerminalDetach {
+        session_id: String,
+        terminal_id: String,
+    },
+    TerminalInput {
+        session_id: String,
+        terminal_id: String,
+        data: String,
+    },
+    TerminalResize {
+        session_id: String,
+        terminal_id: String,
+        cols: u32,
+        rows: u32,
+    },
+    TerminalClose {
+        session_id: String,
+        terminal_id: String,
+    },
     Pong {},
 }
 
@@ -114,6 +140,23 @@ pub(crate) enum AckPayload<'a> {
         aborted: bool,
         at_seq: u64,
     },
+    Attached {
+        attached: bool,
+        /// How many outputs from the past follow.
+        replayed: u32,
+    },
+    Detached {
+        detached: bool,
+    },
+    Accepted {
+        accepted: bool,
+    },
+    Resized {
+        resized: bool,
+    },
+    Closed {
+        closed: bool,
+    },
     Refused(NoPayload),
 }
 
@@ -170,6 +213,19 @@ pub(crate) enum Signal<'a> {
         reason: ResyncReason,
         current_seq: u64,
         epoch: &'a str,
+    },
+    TerminalOutput {
+        session_id: &'a str,
+        terminal_id: &'a str,
+        /// Counts from 1. A reader that falls behind sees a gap.
+        seq: u64,
+        data: &'a str,
+    },
+    TerminalExit {
+        session_id: &'a str,
+        terminal_id: &'a str,
+        /// Null if the shell was killed.
+        exit_code: Option<i32>,
     },
     Error {
         code: u32,

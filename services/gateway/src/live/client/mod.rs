@@ -1,5 +1,6 @@
 //! Answers what a client sends.
 
+mod terminals;
 mod v1;
 mod v3;
 

@@ -6,7 +6,10 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use myelin_proto::AbortPromptRequest;
+use myelin_proto::{
+    AbortPromptRequest, CloseTerminalRequest, GetTerminalRequest, ResizeTerminalRequest,
+    WatchTerminalRequest, WriteTerminalRequest,
+};
 
 use super::{Client, MAX_SUBSCRIPTIONS, check_names, parse, too_many_subscriptions};
 use crate::{
@@ -33,12 +36,7 @@ impl Client<'_> {
             Ok(head) => head,
             Err(error) => return self.complain(None, &error),
         };
-        let request = if name.starts_with("terminal_") {
-            Err(Error::new(Code::Invalid, "Myelin does not support terminals"))
-        } else {
-            parse(frame)
-        };
-        let outcome = match (&id, request) {
+        let outcome = match (&id, parse(frame)) {
             (_, Ok(Request::Pong {})) => return,
             (_, Err(error)) if error.field.as_deref() == Some("type") => {
                 return self.complain(id.as_deref(), &error);
@@ -92,6 +90,29 @@ impl Client<'_> {
                 let at_seq =
                     self.connection.caller.engine.sessions().abort_prompt(request).await?.into_inner().seq;
                 self.acknowledge(id, AckPayload::Aborted { aborted: true, at_seq });
+            }
+            Request::TerminalAttach { session_id, terminal_id, since_seq } => {
+                self.attach_terminal(id, WatchTerminalRequest { session_id, terminal_id, since_seq }).await?;
+            }
+            Request::TerminalDetach { session_id, terminal_id } => {
+                self.acknowledge(
+                    id,
+                    self.detach_terminal(GetTerminalRequest { session_id, terminal_id }).await?,
+                );
+            }
+            Request::TerminalInput { session_id, terminal_id, data } => {
+                let request = WriteTerminalRequest { session_id, terminal_id, data };
+                self.acknowledge(id, self.write_terminal(request).await?);
+            }
+            Request::TerminalResize { session_id, terminal_id, cols, rows } => {
+                let request = ResizeTerminalRequest { session_id, terminal_id, cols, rows };
+                self.acknowledge(id, self.resize_terminal(request).await?);
+            }
+            Request::TerminalClose { session_id, terminal_id } => {
+                self.acknowledge(
+                    id,
+                    self.close_terminal(CloseTerminalRequest { session_id, terminal_id }).await?,
+                );
             }
             Request::Pong {} => {}
         }
