@@ -1,4 +1,4 @@
-//! `myelin token` and `myelin backup`. None of these calls is safe to repeat, so none is retried.
+//! `myelin token`, `backup` and `instances`. None of their calls is safe to repeat, so none is retried.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::{self, PathBuf};
@@ -13,9 +13,9 @@ use myelin_proto::{
 };
 use myelin_service::Home;
 
-use crate::local_engine::{LocalEngine, answer};
 use crate::report::{name_of, printable};
 use crate::say;
+use myelin_client::{LocalEngine, answer};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum TokenCommand {
@@ -76,10 +76,7 @@ pub(crate) async fn token(home: Home, command: TokenCommand) -> anyhow::Result<E
             if listed.tokens.is_empty() {
                 say("there are no named tokens");
             }
-            match listed.tokens.into_iter().try_for_each(|token| writeln!(stdout, "{}", row(token))) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-                outcome => outcome?,
-            }
+            print_rows(listed.tokens.into_iter().map(row))?;
         }
         TokenCommand::Revoke { name } => {
             answer(access.revoke_token(RevokeTokenRequest { name: name.clone() }).await)?;
@@ -87,6 +84,13 @@ pub(crate) async fn token(home: Home, command: TokenCommand) -> anyhow::Result<E
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_rows(mut rows: impl Iterator<Item = String>) -> io::Result<()> {
+    match rows.try_for_each(|row| writeln!(io::stdout(), "{row}")) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
 }
 
 fn row(token: Token) -> String {
@@ -101,5 +105,19 @@ pub(crate) async fn backup(home: Home, file: PathBuf) -> anyhow::Result<ExitCode
     let mut server = ServerServiceClient::new(LocalEngine::attach(&home).await?.transport());
     answer(server.backup(BackupRequest { path: path.clone() }).await)?;
     say(&format!("wrote {path}"));
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(crate) fn instances(home: &Home) -> anyhow::Result<ExitCode> {
+    let instances = myelin_gateway::instances(home).context("cannot read the instance registry")?;
+    if instances.is_empty() {
+        say("no gateway is running");
+    }
+    print_rows(instances.iter().map(|instance| {
+        let started = jiff::Timestamp::from_millisecond(instance.started_at).unwrap_or_default();
+        let [url, version, id] =
+            [&instance.url, &instance.host_version, &instance.server_id].map(|text| printable::exact(text));
+        format!("{url}\t{}\t{started:.0}\t{version}\t{id}", instance.pid)
+    }))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -24,7 +24,14 @@ pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
         let gateway = Gateway::bind(home, gateway).await?;
         let successor_args = vec![format!("--port={}", gateway.address().port())];
         supervision.announce(&Ready { url: Some(gateway.url()), successor_args })?;
-        gateway.serve(shutdown).await;
+        let stop_request = gateway.stop_request();
+        let pass_on = shutdown.run_until_cancelled(async {
+            stop_request.cancelled().await;
+            if let Err(error) = supervision.stop_server(&shutdown) {
+                tracing::error!(%error, "cannot ask the supervisor to stop");
+            }
+        });
+        tokio::join!(gateway.serve(shutdown.clone()), pass_on);
         Ok(())
     })
 }

@@ -1,10 +1,11 @@
 //! Running one role as a process, and what such a process and its supervisor expect of each other.
 //!
 //! A supervised role's standard input is a lifeline that closes when the supervisor dies. On its standard
-//! output it writes one line, a [`Ready`], once it serves.
+//! output it writes one line, a [`Ready`], once it serves. A second line asks for the whole server to stop.
 
 pub(crate) mod engine;
 pub(crate) mod gateway;
+pub(crate) mod indexer;
 
 use std::io::{self, Write};
 use std::process::{self, ExitCode};
@@ -50,6 +51,15 @@ pub(crate) struct Supervision {
 
 impl Supervision {
     pub(crate) const FLAG: &str = "--supervised";
+
+    /// A role that runs by itself is all that there is to stop.
+    fn stop_server(self, own_shutdown: &CancellationToken) -> io::Result<()> {
+        if self.supervised {
+            return writeln!(io::stdout(), "stop");
+        }
+        own_shutdown.cancel();
+        Ok(())
+    }
 
     fn announce(self, ready: &Ready) -> io::Result<()> {
         if self.supervised {

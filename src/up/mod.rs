@@ -13,16 +13,16 @@ use myelin_service::{Home, VERSION, token};
 use secrecy::ExposeSecret;
 
 use self::supervisor::{Role, Supervisor};
-use crate::local_engine;
 use crate::report::printable;
 use crate::roles::Ready;
+use crate::say;
 
 const PROBE_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Flags {
-    /// Do not open a browser (none is opened yet, as there is no page to show)
+    /// Do not open the web UI of --web-assets in a browser
     #[arg(long)]
     no_open: bool,
     #[command(flatten)]
@@ -35,14 +35,19 @@ pub(crate) struct Flags {
 pub(crate) async fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::listen()?;
     let mut supervisor = Supervisor::start(&home, roles(&flags))?;
-    let all_ready = supervisor.all_ready();
+    let (all_ready, asked_to_stop) = (supervisor.all_ready(), supervisor.asked_to_stop());
     let greet = async {
-        greet(&home, &all_ready.await).await?;
+        let roles = all_ready.await;
+        greet(&home, &roles).await?;
+        if flags.gateway.web_assets.is_some() && !flags.no_open {
+            open_browser(&home, &roles)?;
+        }
         std::future::pending().await
     };
     let outcome = tokio::select! {
         biased;
         () = signals.next() => Ok(ExitCode::SUCCESS),
+        () = asked_to_stop => Ok(ExitCode::SUCCESS),
         error = supervisor.failure() => Err(error),
         outcome = greet => outcome,
     };
@@ -65,12 +70,16 @@ fn roles(flags: &Flags) -> Vec<Role> {
     if let Some(key) = &flags.gateway.tls_key {
         engine.extend(["--hide".into(), key.into()]);
     }
-    vec![Role { name: "engine", args: engine }, Role { name: "gateway", args: flags.gateway.to_args() }]
+    vec![
+        Role { name: "engine", args: engine },
+        Role { name: "gateway", args: flags.gateway.to_args() },
+        Role { name: "indexer", args: Vec::new() },
+    ]
 }
 
 async fn greet(home: &Home, roles: &[Ready]) -> anyhow::Result<()> {
     let engine = loop {
-        match local_engine::probe(home).await? {
+        match myelin_client::probe(home).await? {
             Some(engine) => break engine,
             None => tokio::time::sleep(PROBE_PAUSE).await,
         }
@@ -86,5 +95,17 @@ async fn greet(home: &Home, roles: &[Ready]) -> anyhow::Result<()> {
     lines.extend(engine.server.warnings.iter().map(|warning| format!("\n{}", warning.message)));
     // Nobody has to read this for the server to be of use.
     let _ = writeln!(io::stdout(), "{}", printable::prose(&lines.join("\n")));
+    Ok(())
+}
+
+/// The token goes in the fragment, which a browser sends to no server.
+fn open_browser(home: &Home, roles: &[Ready]) -> io::Result<()> {
+    let token = token::load_or_create(home)?;
+    for url in roles.iter().filter_map(|role| role.url.as_ref()) {
+        // The error itself may quote the command, and so the token.
+        if let Err(error) = open::that_detached(format!("{url}/#token={}", token.expose_secret())) {
+            say(&format!("cannot open a browser ({}); open the address yourself", error.kind()));
+        }
+    }
     Ok(())
 }

@@ -36,6 +36,7 @@ pub(super) struct Supervisor {
     roles: Vec<Handle>,
     keepers: JoinSet<anyhow::Result<()>>,
     kill: CancellationToken,
+    stop_request: CancellationToken,
 }
 
 struct Handle {
@@ -49,15 +50,24 @@ impl Supervisor {
     pub(super) fn start(home: &Home, roles: Vec<Role>) -> io::Result<Self> {
         let program = env::current_exe()?;
         let (mut keepers, kill) = (JoinSet::new(), CancellationToken::new());
+        let stop_request = CancellationToken::new();
         let start = |role| {
             let (announce, ready) = watch::channel(None);
             let stop = kill.child_token();
             let (program, home) = (program.clone(), home.clone());
-            let keeper = Keeper { role, program, home, announce, stop: stop.clone(), kill: kill.clone() };
+            let keeper = Keeper {
+                role,
+                program,
+                home,
+                announce,
+                stop: stop.clone(),
+                kill: kill.clone(),
+                stop_request: stop_request.clone(),
+            };
             keepers.spawn(keeper.keep_running());
             Handle { ready, stop }
         };
-        Ok(Self { roles: roles.into_iter().map(start).collect(), keepers, kill })
+        Ok(Self { roles: roles.into_iter().map(start).collect(), keepers, kill, stop_request })
     }
 
     /// Resolves once every role has been ready, and never if one fails first.
@@ -73,6 +83,11 @@ impl Supervisor {
             }
             all
         }
+    }
+
+    /// Resolves when a role asks for the whole server to stop.
+    pub(super) fn asked_to_stop(&self) -> impl Future<Output = ()> + use<> {
+        self.stop_request.clone().cancelled_owned()
     }
 
     /// Waits until some role cannot be kept running.
@@ -105,6 +120,7 @@ struct Keeper {
     announce: watch::Sender<Option<Ready>>,
     stop: CancellationToken,
     kill: CancellationToken,
+    stop_request: CancellationToken,
 }
 
 impl Keeper {
@@ -132,19 +148,23 @@ impl Keeper {
 
     async fn run_once(&self) -> io::Result<ExitStatus> {
         let mut child = self.command().spawn()?;
-        let (_lifeline, mut stdout) = (child.stdin.take(), child.stdout.take());
-        let pass_on_readiness = async {
-            if let Some(ready) = read_ready(stdout.as_mut()).await {
-                self.announce.send_replace(Some(ready));
-            }
+        let (_lifeline, stdout) = (child.stdin.take(), child.stdout.take());
+        let listen = async {
+            self.listen(stdout).await;
             future::pending().await
         };
         tokio::select! {
             biased;
-            never = pass_on_readiness => never,
+            never = listen => never,
             status = child.wait() => status,
             () = self.stop.cancelled() => self.end(&mut child).await,
         }
+    }
+
+    async fn listen(&self, stdout: Option<ChildStdout>) -> Option<()> {
+        let mut lines = BufReader::new(stdout?).lines();
+        self.announce.send_replace(Some(serde_json::from_str(&lines.next_line().await.ok()??).ok()?));
+        lines.next_line().await.ok()?.map(|_| self.stop_request.cancel())
     }
 
     fn command(&self) -> Command {
@@ -174,10 +194,6 @@ impl Keeper {
         child.start_kill()?;
         child.wait().await
     }
-}
-
-async fn read_ready(stdout: Option<&mut ChildStdout>) -> Option<Ready> {
-    serde_json::from_str(&BufReader::new(stdout?).lines().next_line().await.ok()??).ok()
 }
 
 /// How long to wait before a restart, given how many processes in a row have died young.

@@ -6,7 +6,8 @@ CREATE TABLE workspaces (
     name TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     last_opened_at BIGINT NOT NULL,
-    trusted BIGINT NOT NULL
+    trusted BIGINT NOT NULL,
+    removed BIGINT NOT NULL
 );
 
 -- Body: LogEntry. `position` and `last_seq` are those of its last event. The three tables after this one
@@ -19,24 +20,28 @@ CREATE TABLE log (
     PRIMARY KEY (session_id, position)
 );
 
--- Body: Session. `touched_at` is the last time that an engine was known to be running its work.
+-- Body: Session. `touched_at` is the last time that an engine was known to be running its work, and `status`
+-- a myelin.v1.ActivityStatus. The indexes end with the filters, so that lists read no row that they leave out.
 CREATE TABLE sessions (
     id TEXT PRIMARY KEY,
     workspace_id TEXT NOT NULL,
     parent_id TEXT,
+    created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL,
     archived BIGINT NOT NULL,
     busy BIGINT NOT NULL,
     has_prompt BIGINT NOT NULL,
+    status BIGINT NOT NULL,
     position BIGINT NOT NULL,
     last_seq BIGINT NOT NULL,
     touched_at BIGINT NOT NULL,
     body BYTEA NOT NULL
 );
-CREATE INDEX sessions_by_time ON sessions (updated_at, id);
-CREATE INDEX sessions_by_workspace ON sessions (workspace_id, updated_at, id);
+CREATE INDEX sessions_by_time ON sessions (updated_at, id, archived, has_prompt, status);
+CREATE INDEX sessions_by_creation ON sessions (created_at, id, archived, has_prompt, status);
+CREATE INDEX sessions_by_workspace ON sessions (workspace_id, updated_at, id, archived, has_prompt, status, created_at);
 CREATE INDEX sessions_by_parent ON sessions (parent_id, updated_at, id) WHERE parent_id IS NOT NULL;
-CREATE INDEX busy_sessions ON sessions (id) WHERE busy = 1;
+CREATE INDEX busy_sessions ON sessions (updated_at, id) WHERE busy = 1;
 
 -- Body: SessionState.
 CREATE TABLE checkpoints (
@@ -97,4 +102,10 @@ CREATE TABLE tokens (
     role BIGINT NOT NULL,
     hash BYTEA NOT NULL,
     created_at BIGINT NOT NULL
+);
+
+-- What user interfaces keep. `value` is UTF-8, and may hold NUL.
+CREATE TABLE preferences (
+    key TEXT PRIMARY KEY,
+    value BYTEA NOT NULL
 );

@@ -5,9 +5,12 @@
 
 mod catalogue;
 mod database;
+mod feed;
 mod files;
 mod items;
+mod lists;
 mod log;
+mod preferences;
 mod schema;
 mod tokens;
 mod workspaces;
@@ -16,12 +19,14 @@ mod writer;
 use std::path::Path;
 
 use sqlx::{AnyPool, Row, any::AnyRow};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 pub use crate::{
-    catalogue::{Listed, SessionFilter},
+    catalogue::Listed,
+    feed::{FeedEntry, FeedPage, FeedSubject},
     files::{CHUNK_BYTES, Owner},
     items::{Direction, ItemPage, ItemSelection},
+    lists::{Group, Page, SessionFilter},
     log::{Commit, Head},
     schema::FORMAT_VERSION,
     tokens::StoredToken,
@@ -37,6 +42,8 @@ pub enum Error {
     TooNew { found: i64 },
     #[error("the session was changed by another writer")]
     Conflict,
+    #[error("there is room for {} keys and {} MiB of values", preferences::MOST_KEYS, preferences::MOST_MIB)]
+    PreferencesFull,
     #[error("the store is closed")]
     Closed,
     #[error("{0}")]
@@ -49,6 +56,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Store {
     readers: AnyPool,
     writes: mpsc::Sender<writer::Request>,
+    feed_grew: watch::Receiver<()>,
 }
 
 impl Store {
@@ -57,8 +65,8 @@ impl Store {
     pub async fn open(file: &Path) -> Result<(Self, Writer)> {
         let mut connection = database::connect_writer(file).await?;
         schema::migrate(&mut connection).await?;
-        let (writes, writer) = Writer::new(connection);
-        Ok((Self { readers: database::readers(file)?, writes }, writer))
+        let (writes, feed_grew, writer) = Writer::new(connection);
+        Ok((Self { readers: database::readers(file)?, writes, feed_grew }, writer))
     }
 
     /// Writes a consistent copy to a file that does not exist or is empty.
@@ -73,9 +81,17 @@ impl Store {
     }
 }
 
+/// A record is a message's bytes and their CRC-32, since protobuf reads much damage as valid data.
+fn seal(mut encoded: Vec<u8>) -> Vec<u8> {
+    let checksum = crc32fast::hash(&encoded);
+    encoded.extend(checksum.to_le_bytes());
+    encoded
+}
+
 /// `None` if the record is damaged.
 fn decode<M: prost::Message + Default>(row: &AnyRow, column: usize) -> Option<M> {
-    M::decode(row.try_get::<&[u8], _>(column).ok().filter(|bytes| !bytes.is_empty())?).ok()
+    let (encoded, checksum) = row.try_get::<&[u8], _>(column).ok()?.split_last_chunk()?;
+    (crc32fast::hash(encoded).to_le_bytes() == *checksum).then(|| M::decode(encoded).ok())?
 }
 
 /// SQL has no unsigned numbers.

@@ -43,9 +43,21 @@ fn not_found(id: &str) -> ApiError {
 }
 
 impl Engine {
+    /// Finds a removed one too, since its sessions go on.
     pub(crate) async fn workspace(&self, id: &str) -> Result<Workspace, ApiError> {
         let found = self.store.workspace(id).await.map_err(storage_failed)?;
         found.ok_or_else(|| not_found(id))
+    }
+
+    pub(crate) async fn listed_workspace(&self, id: &str) -> Result<Workspace, ApiError> {
+        Some(self.workspace(id).await?).filter(|workspace| !workspace.removed).ok_or_else(|| not_found(id))
+    }
+
+    pub(crate) async fn remove_workspace(&self, id: &str) -> Result<(), ApiError> {
+        let workspace = Workspace { removed: true, trusted: false, ..self.counted_workspace(id).await? };
+        self.store.put_workspace(workspace.clone()).await.map_err(storage_failed)?;
+        self.notices.publish(Kind::WorkspaceRemoved(workspace));
+        Ok(())
     }
 
     /// With its count of sessions.
@@ -83,7 +95,9 @@ impl Engine {
             return Err(ApiError::invalid(field, "is inside Myelin's home, which tools cannot reach"));
         }
         let (id, now) = (id_of(&root), now_ms());
-        if let Some(known) = self.store.workspace(&id).await.map_err(storage_failed)? {
+        if let Some(known) = self.store.workspace(&id).await.map_err(storage_failed)?
+            && !known.removed
+        {
             return Ok((known, false));
         }
         let name = folder_name(&root).to_owned();
@@ -111,7 +125,8 @@ impl Engine {
         }
         workspace.name = name.unwrap_or(workspace.name);
         self.add_workspace(workspace.clone()).await?;
-        Ok(workspace)
+        // A folder that was removed may still have sessions.
+        self.counted_workspace(&workspace.id).await
     }
 }
 

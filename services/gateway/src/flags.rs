@@ -8,7 +8,10 @@ use std::{
 
 use clap::builder::FalseyValueParser;
 
-use crate::access::{ANY_HOST, HostPattern, Origin};
+use crate::{
+    access::{ANY_HOST, HostPattern, Origin},
+    edge::BasePath,
+};
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct Flags {
@@ -43,6 +46,22 @@ pub struct Flags {
     /// Ask for no credential: whoever can connect can run commands on this machine
     #[arg(long)]
     pub dangerous_bypass_auth: bool,
+
+    /// Serve the web UI in this folder, to anyone who can connect
+    #[arg(long, value_name = "DIR", env = "MYELIN_WEB_ASSETS")]
+    pub web_assets: Option<PathBuf>,
+
+    /// The URL prefix under which a proxy shows the server, such as /agent
+    #[arg(long, value_name = "PATH", env = "MYELIN_BASE_PATH")]
+    pub base_path: Option<BasePath>,
+
+    /// Let admins call every gRPC method under /api/v1/debug. Loopback only
+    #[arg(long)]
+    pub debug_endpoints: bool,
+
+    /// Let admins stop the server with POST /api/v1/shutdown when it listens off loopback
+    #[arg(long)]
+    pub allow_remote_shutdown: bool,
 }
 
 impl Flags {
@@ -55,7 +74,20 @@ impl Flags {
         args.extend(self.tls_key.iter().map(|path| assignment("--tls-key", path)));
         args.extend(self.insecure_no_tls.then(|| "--insecure-no-tls".into()));
         args.extend(self.dangerous_bypass_auth.then(|| "--dangerous-bypass-auth".into()));
+        args.extend(self.web_assets.iter().map(|path| assignment("--web-assets", path)));
+        args.extend(self.base_path.iter().map(|path| assignment("--base-path", path.to_string())));
+        args.extend(self.debug_endpoints.then(|| "--debug-endpoints".into()));
+        args.extend(self.allow_remote_shutdown.then(|| "--allow-remote-shutdown".into()));
         args
+    }
+
+    /// The debug routes have three locks: the flag, a loopback address, and an admin's credential.
+    pub(crate) fn unlocks_debug(&self, on_loopback: bool) -> bool {
+        self.debug_endpoints && on_loopback && !self.dangerous_bypass_auth
+    }
+
+    pub(crate) fn allows_shutdown(&self, on_loopback: bool) -> bool {
+        on_loopback || self.allow_remote_shutdown
     }
 
     pub(crate) fn host_patterns(&self) -> Result<Vec<HostPattern>, String> {
@@ -116,7 +148,23 @@ mod tests {
             "--tls-key=key.pem",
             "--insecure-no-tls",
             "--dangerous-bypass-auth",
+            "--web-assets=dist",
+            "--base-path=/agent",
+            "--debug-endpoints",
+            "--allow-remote-shutdown",
         ];
         assert_eq!(Command::parse_from(["myelin"].iter().chain(&args)).flags.to_args(), args);
+    }
+
+    #[test]
+    fn what_is_for_loopback_stays_there() {
+        let flags = |args: &[&str]| Command::parse_from(["myelin"].iter().chain(args)).flags;
+        let debug = |args| [true, false].map(|on_loopback| flags(args).unlocks_debug(on_loopback));
+        assert_eq!(debug(&[]), [false, false]);
+        assert_eq!(debug(&["--debug-endpoints"]), [true, false]);
+        assert_eq!(debug(&["--debug-endpoints", "--dangerous-bypass-auth"]), [false, false]);
+        let shutdown = |args| [true, false].map(|on_loopback| flags(args).allows_shutdown(on_loopback));
+        assert_eq!(shutdown(&[]), [true, false]);
+        assert_eq!(shutdown(&["--allow-remote-shutdown"]), [true, true]);
     }
 }

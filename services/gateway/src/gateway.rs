@@ -14,7 +14,7 @@ use ulid::Ulid;
 use crate::{
     Flags,
     access::{Authenticator, Bans, Gate, Sites},
-    edge::{self, Edge, Listener},
+    edge::{self, Edge, Listener, Pages},
     engine::Upstream,
     live::Live,
     model::Time,
@@ -48,12 +48,19 @@ pub struct Gateway {
     upstream: Upstream,
     server_id: String,
     started_at: Time,
-    bypass_auth: bool,
+    url: String,
+    pages: Option<Pages>,
+    flags: Flags,
+    stop_request: CancellationToken,
 }
 
 impl Gateway {
     pub async fn bind(home: Home, flags: Flags) -> Result<Self, StartError> {
-        let bypass_auth = flags.dangerous_bypass_auth;
+        let base_path = flags.base_path.clone().unwrap_or_default();
+        let pages = match &flags.web_assets {
+            Some(folder) => Some(Pages::open(folder, &home, base_path.clone()).await?),
+            None => None,
+        };
         let sites = Sites {
             hosts: flags.host_patterns().map_err(StartError::Flag)?,
             origins: flags.origins().map_err(StartError::Flag)?,
@@ -69,15 +76,32 @@ impl Gateway {
         }
         let listener = Listener::bind(ip, flags.port, tls).map_err(cannot_listen)?;
         let address = listener.address().map_err(cannot_listen)?;
-        if bypass_auth {
+        if flags.dangerous_bypass_auth {
             tracing::warn!(%address, "authentication is off: whoever can connect can run commands");
         }
 
+        if flags.debug_endpoints && !flags.unlocks_debug(is_loopback(ip)) {
+            tracing::warn!("--debug-endpoints has no effect off loopback or without authentication");
+        }
+
+        let url = format!("{}{base_path}", local_origin(address, listener.has_tls()));
         let (server_id, started_at) = (Ulid::generate().to_string(), Time::now());
-        let registration = Registration::create(&home, &server_id, address, started_at);
+        let registration = Registration::create(&home, &server_id, address, &url, started_at);
         let registration = registration.await.map_err(StartError::Registry)?;
         let upstream = Upstream::new(home);
-        Ok(Self { listener, address, registration, sites, upstream, server_id, started_at, bypass_auth })
+        Ok(Self {
+            listener,
+            address,
+            registration,
+            sites,
+            upstream,
+            server_id,
+            started_at,
+            url,
+            pages,
+            flags,
+            stop_request: CancellationToken::new(),
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -86,24 +110,41 @@ impl Gateway {
 
     /// Where a client on this machine finds the gateway.
     pub fn url(&self) -> String {
-        let ip = match self.address.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-            ip => ip,
-        };
-        let scheme = if self.listener.has_tls() { "https" } else { "http" };
-        format!("{scheme}://{}", SocketAddr::new(ip, self.address.port()))
+        self.url.clone()
+    }
+
+    /// Cancelled when an admin asks the server to stop. Whoever runs the gateway has to act on it.
+    pub fn stop_request(&self) -> CancellationToken {
+        self.stop_request.clone()
     }
 
     /// Serves until `shutdown`, then answers the requests in flight and closes the sockets.
     pub async fn serve(self, shutdown: CancellationToken) {
-        let Self { server_id, started_at, bypass_auth, .. } = self;
+        let Self { server_id, started_at, flags, .. } = self;
+        let (bypass_auth, on_loopback) = (flags.dangerous_bypass_auth, is_loopback(self.address.ip()));
+        let base_path = flags.base_path.clone().unwrap_or_default();
         let authenticator = Authenticator::new(self.upstream.clone(), bypass_auth);
-        let live = Live::start(self.upstream, authenticator.clone(), server_id.clone());
-        let (router, needs) = rest::router(App { live: live.clone(), server_id, started_at, bypass_auth });
-        let bans = (!is_loopback(self.address.ip())).then(Bans::default);
+        let indexer = self.upstream.link_to_indexer();
+        let live = Live::start(
+            self.upstream,
+            authenticator.clone(),
+            server_id.clone(),
+            is_loopback(self.address.ip()),
+        );
+        let app = App {
+            live: live.clone(),
+            indexer,
+            server_id,
+            started_at,
+            bypass_auth,
+            base_path: base_path.clone(),
+            debug_endpoints: flags.unlocks_debug(on_loopback),
+            stop_request: flags.allows_shutdown(on_loopback).then_some(self.stop_request),
+        };
+        let (router, needs) = rest::router(app);
+        let bans = (!on_loopback).then(Bans::default);
         let router = Gate { authenticator, needs, bans }.guard(router);
-        let edge = Arc::new(Edge { sites: self.sites, router, bypass_auth });
+        let edge = Arc::new(Edge { sites: self.sites, router, bypass_auth, base_path, pages: self.pages });
 
         let close_sockets = async {
             shutdown.cancelled().await;
@@ -111,6 +152,15 @@ impl Gateway {
         };
         tokio::join!(self.listener.serve(edge, &shutdown), self.registration.keep(&shutdown), close_sockets);
     }
+}
+
+fn local_origin(address: SocketAddr, has_tls: bool) -> String {
+    let ip = match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        ip => ip,
+    };
+    format!("{}://{}", if has_tls { "https" } else { "http" }, SocketAddr::new(ip, address.port()))
 }
 
 fn is_loopback(ip: IpAddr) -> bool {
@@ -136,6 +186,10 @@ mod tests {
             tls_key: None,
             insecure_no_tls: false,
             dangerous_bypass_auth: false,
+            web_assets: None,
+            base_path: None,
+            debug_endpoints: false,
+            allow_remote_shutdown: false,
         }
     }
 

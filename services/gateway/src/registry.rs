@@ -1,12 +1,6 @@
 //! The file by which tools on this machine find a running gateway.
 
-use std::{
-    fs, io,
-    net::{IpAddr, SocketAddr},
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{fs, io, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use myelin_service::{Home, VERSION, write_atomically};
 use rustix::{io::Errno, process};
@@ -18,21 +12,25 @@ use crate::model::Time;
 
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Serialize)]
-struct Entry {
-    server_id: String,
-    pid: u32,
-    host: IpAddr,
-    port: u16,
-    started_at: i64,
-    heartbeat_at: i64,
-    host_version: &'static str,
+/// A running gateway. Times are in milliseconds.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Instance {
+    pub server_id: String,
+    pub pid: u32,
+    pub host: String,
+    pub port: u16,
+    /// With the scheme and the base path.
+    pub url: String,
+    pub started_at: i64,
+    pub heartbeat_at: i64,
+    pub host_version: String,
 }
 
 /// This gateway's entry, which is removed on drop.
 pub(crate) struct Registration {
     path: Arc<Path>,
-    entry: Entry,
+    entry: Instance,
 }
 
 impl Registration {
@@ -40,21 +38,24 @@ impl Registration {
         home: &Home,
         server_id: &str,
         address: SocketAddr,
+        url: &str,
         Time(started_at): Time,
     ) -> io::Result<Self> {
         let folder = home.instances_dir();
-        let entry = Entry {
+        let entry = Instance {
             server_id: server_id.to_owned(),
             pid: std::process::id(),
-            host: address.ip(),
+            host: address.ip().to_string(),
             port: address.port(),
+            url: url.to_owned(),
             started_at,
             heartbeat_at: started_at,
-            host_version: VERSION,
+            host_version: VERSION.to_owned(),
         };
         let registration = Self { path: folder.join(format!("{server_id}.json")).into(), entry };
         registration.write().await?;
-        spawn_blocking(move || remove_dead_entries(&folder)).await??;
+        let home = home.clone();
+        spawn_blocking(move || instances(&home)).await??;
         Ok(registration)
     }
 
@@ -81,24 +82,27 @@ impl Drop for Registration {
     }
 }
 
-fn remove_dead_entries(folder: &Path) -> io::Result<()> {
-    let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
-    for path in paths.filter(|path: &PathBuf| path.extension().is_some_and(|extension| extension == "json")) {
-        if owner(&path).is_some_and(|pid| process::test_kill_process(pid) == Err(Errno::SRCH)) {
-            // Another gateway may be doing the same.
-            let _ = fs::remove_file(path);
-        }
-    }
-    Ok(())
+/// The home's gateways, oldest first. It clears away the entries of dead ones, and blocks.
+pub fn instances(home: &Home) -> io::Result<Vec<Instance>> {
+    let files = match fs::read_dir(home.instances_dir()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        files => files?.flatten().map(|entry| entry.path()),
+    };
+    let entries = files.filter(|path| path.extension().is_some_and(|extension| extension == "json"));
+    let mut live: Vec<_> = entries.filter_map(|path| read_if_live(&path)).collect();
+    live.sort_by_key(|instance| instance.started_at);
+    Ok(live)
 }
 
-fn owner(path: &Path) -> Option<process::Pid> {
-    #[derive(Deserialize)]
-    struct Owned {
-        pid: u32,
+fn read_if_live(path: &Path) -> Option<Instance> {
+    let instance: Instance = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+    if process::test_kill_process(process::Pid::from_raw(instance.pid.try_into().ok()?)?) == Err(Errno::SRCH)
+    {
+        // Another reader may be doing the same.
+        let _ = fs::remove_file(path);
+        return None;
     }
-    let Owned { pid } = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
-    process::Pid::from_raw(pid.try_into().ok()?)
+    Some(instance)
 }
 
 #[cfg(test)]
@@ -117,7 +121,7 @@ mod tests {
         write_atomically(&file("torn"), b"{").unwrap();
         let present = || ["dead", "alive", "torn", "own"].map(|name| file(name).exists());
 
-        let own = Registration::create(&home, "own", ([127, 0, 0, 1], 1).into(), Time(0)).await.unwrap();
+        let own = Registration::create(&home, "own", ([127, 0, 0, 1], 1).into(), "", Time(0)).await.unwrap();
         assert_eq!(present(), [false, true, true, true]);
         drop(own);
         assert_eq!(present(), [false, true, true, false]);

@@ -36,6 +36,11 @@ impl Api {
         Self { token: token.map(str::to_owned), ..self.clone() }
     }
 
+    /// The same caller at another gateway or a proxy.
+    pub fn at(&self, url: &str) -> Self {
+        Self { address: watch::channel(Some(url.to_owned())).1, ..self.clone() }
+    }
+
     pub fn trusting(&self, certificate_pem: &str) -> Self {
         Self {
             http: client(Some(Certificate::from_pem(certificate_pem.as_bytes()).unwrap())),

@@ -1,6 +1,8 @@
 //! From an accepted connection to the router: what every request passes, whatever its route.
 
+mod base_path;
 mod listener;
+mod pages;
 mod socket;
 mod tls;
 
@@ -11,8 +13,10 @@ use axum::{
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header::*},
     response::{IntoResponse, Response},
 };
+pub use base_path::BasePath;
 pub(crate) use listener::{Listener, resolve};
 use myelin_service::telemetry;
+pub(crate) use pages::Pages;
 pub(crate) use tls::load_tls;
 use tower::ServiceExt;
 use tracing::{Instrument, field::Empty};
@@ -31,10 +35,13 @@ const SECURITY_HEADERS: [(HeaderName, HeaderValue); 4] = [
     (CACHE_CONTROL, HeaderValue::from_static("no-store")),
 ];
 
+#[derive(Default)]
 pub(crate) struct Edge {
     pub sites: Sites,
     pub router: Router,
     pub bypass_auth: bool,
+    pub base_path: BasePath,
+    pub pages: Option<Pages>,
 }
 
 impl Edge {
@@ -68,6 +75,10 @@ impl Edge {
         let trusted_origin = self.check_site(request.headers())?;
         let mut response = if request.method() == Method::OPTIONS {
             preflight(request.headers(), trusted_origin.is_some())
+        } else if let Some(redirect) = self.base_path.strip(&mut request) {
+            redirect
+        } else if let Some(pages) = self.pages.as_ref().filter(|_| Pages::wants(&request)) {
+            Box::pin(pages.serve(request)).await
         } else {
             rest::separate_action(&mut request);
             let Ok(response) = self.router.clone().oneshot(request).await;
@@ -123,7 +134,7 @@ mod tests {
         let pairs = [(HOST, "localhost"), (ORIGIN, origin)].into_iter();
         let pairs = pairs.chain(upgrade.then_some((UPGRADE, "websocket")));
         let headers = pairs.map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
-        Edge { sites: Sites::default(), router: Router::new(), bypass_auth }.check_site(&headers).is_ok()
+        Edge { bypass_auth, ..Edge::default() }.check_site(&headers).is_ok()
     }
 
     #[test]
