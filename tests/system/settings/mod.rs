@@ -49,7 +49,8 @@ async fn what_myelin_lacks_is_refused_with_the_reason() {
     assert_eq!(session.post("/runtime", json!({"runtime_id": "local"})).await, session.get("/runtime").await);
     for (path, body, code, reason) in [
         ("/api/v1/oauth/login", json!({}), 40001, "API key"),
-        ("/api/v1/providers/scripted:refresh", json!({}), 40001, "by hand"),
+        ("/api/v1/providers:import_catalog", json!({}), 40001, "by hand"),
+        ("/api/v1/providers/absent:refresh", json!({}), 40412, "absent"),
         ("/api/v1/models/scripted:polish", json!({}), 40001, "polish"),
         ("/api/v1/plugins", json!({"source": "/x"}), 40001, "plugins"),
         ("/api/v1/remote-control", json!({"enabled": true}), 40001, "Remote Control"),

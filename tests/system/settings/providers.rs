@@ -48,6 +48,7 @@ async fn replacing_a_provider_keeps_its_key_its_other_settings_and_the_aliases_t
     session.run("before").await;
     let headers = json!({"providers": {"scripted": {"custom_headers": {"X-Team": "blue"}}}});
     server.api.post("/api/v1/config", headers).await;
+    server.api.post("/api/v1/config", json!({"models": {"scripted": {"max_output_size": 900}}})).await;
 
     let mut renamed = form(&server, "renamed", &["new", "scripted"]);
     let replaced = send(&server, Method::PUT, "/api/v1/providers/scripted", renamed.clone()).await.data();
@@ -55,6 +56,7 @@ async fn replacing_a_provider_keeps_its_key_its_other_settings_and_the_aliases_t
     assert_eq!(default_model(&server).await, "scripted");
     assert_eq!(server.api.get("/api/v1/providers/renamed").await["api_key"], API_KEY);
     assert_contains(&config_text(&server), "[providers.renamed.custom_headers]\nX-Team = \"blue\"");
+    assert_contains(&config_text(&server), "max_output_size = 900");
     assert_eq!(session.run("after").await.state(), "completed");
 
     renamed["api_key"] = json!("");

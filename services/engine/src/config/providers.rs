@@ -156,13 +156,15 @@ impl Draft<'_> {
             }
         }
         let listed = |names: &[String]| json!(Some(names).filter(|names| !names.is_empty()));
-        placed.iter().try_for_each(|Placed { model, alias, .. }| {
+        placed.iter().try_for_each(|Placed { model, alias, former_alias }| {
+            // Clients' forms have no field for the output limit.
+            let old = former.models.iter().find(|old| Some(&*old.alias) == *former_alias);
             self.merge(json!({"models": {alias: {
                 "provider": provider_id,
                 "model": model.name,
                 "display_name": model.display_name,
                 "max_context_size": model.max_context_tokens,
-                "max_output_size": model.max_output_tokens,
+                "max_output_size": model.max_output_tokens.or(old.and_then(|old| old.max_output_tokens)),
                 "capabilities": listed(&model.capabilities),
                 "support_efforts": listed(&model.efforts),
             }}}))

@@ -2,16 +2,17 @@
 //!
 //! `GET /plugins` is absent on purpose: its 404 is how clients learn that there are no plugins.
 
+use myelin_proto::ListProvidersRequest;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Nothing;
 use crate::{
-    access::Need,
+    access::{Caller, Need},
     envelope::Reply,
     error::{Code, Error},
     rest::{
-        extract::Body,
+        extract::{Body, Path},
         route::{Outcome, Route},
     },
 };
@@ -29,9 +30,6 @@ pub(super) fn routes() -> Vec<Route> {
         Route::post("/api/v1/oauth/login", no_account),
         Route::delete("/api/v1/oauth/login", no_account),
         Route::post("/api/v1/oauth/logout", no_account),
-        Route::post("/api/v1/providers:refresh_oauth", no_account),
-        Route::post("/api/v1/providers:refresh", no_discovery),
-        Route::post("/api/v1/providers/{provider_id}:refresh", no_discovery),
         Route::post("/api/v1/providers:import_catalog", no_discovery),
         Route::post("/api/v1/providers:import_registry", no_discovery),
         Route::post("/api/v1/capabilities/{capability_id}:install", no_capability),
@@ -50,6 +48,11 @@ pub(super) fn routes() -> Vec<Route> {
         Route::get("/api/v1/plugins/marketplace", marketplace),
         Route::get("/api/v1/capabilities", capabilities),
     ];
+    let refreshes = [
+        Route::post("/api/v1/providers:refresh", refresh),
+        Route::post("/api/v1/providers:refresh_oauth", refresh),
+        Route::post("/api/v1/providers/{provider_id}:refresh", refresh_one),
+    ];
     let remote_control = [
         Route::get("/api/v1/remote-control", remote_control).needs(Need::Viewer).summary("Always off"),
         Route::post("/api/v1/remote-control", switch_remote_control).summary("Can only be switched off"),
@@ -57,6 +60,10 @@ pub(super) fn routes() -> Vec<Route> {
     refused
         .map(|route| route.summary("Always refused"))
         .chain(empty.map(|route| route.needs(Need::Viewer).summary("Always empty")))
+        .chain(
+            refreshes
+                .map(|route| route.needs(Need::Operator).summary("Changes nothing: no provider is imported")),
+        )
         .chain(remote_control)
         .collect()
 }
@@ -112,6 +119,26 @@ struct ProviderCatalogue {
 
 async fn catalogue() -> Outcome<ProviderCatalogue> {
     Ok(Reply::new(ProviderCatalogue { items: Vec::new() }))
+}
+
+/// A refresh passes over providers that were set up by hand, as all of Myelin's are.
+#[derive(Serialize, ToSchema)]
+struct Refreshed {
+    changed: Vec<Nothing>,
+    unchanged: Vec<Nothing>,
+    failed: Vec<Nothing>,
+}
+
+async fn refresh(_: Body<Unread>) -> Outcome<Refreshed> {
+    Ok(Reply::new(Refreshed { changed: Vec::new(), unchanged: Vec::new(), failed: Vec::new() }))
+}
+
+async fn refresh_one(caller: Caller, Path(id): Path<String>, body: Body<Unread>) -> Outcome<Refreshed> {
+    let listed = caller.engine.config().list_providers(ListProvidersRequest {}).await?.into_inner();
+    if listed.providers.iter().all(|provider| provider.id != id) {
+        return Err(Error::new(Code::ProviderNotFound, format!("there is no provider {id:?}")));
+    }
+    refresh(body).await
 }
 
 #[derive(Serialize, ToSchema)]
