@@ -1,6 +1,5 @@
 //! A recording's content parts, with inline images and video taken out as files.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use myelin_proto::import_session_request::File;
 use myelin_proto::{Attachment, AttachmentKind, ContentPart, attachment::Source, content_part};
 
@@ -41,9 +40,8 @@ impl Media {
         if kind != AttachmentKind::File && (url.starts_with("https://") || url.starts_with("http://")) {
             return Some(Attachment { source: Some(Source::Url(url)), ..attachment });
         }
-        let (media_type, base64) = url.strip_prefix("data:")?.split_once(";base64,")?;
-        let (id, data) = (format!("f_imported_{}", self.files.len()), BASE64_STANDARD.decode(base64).ok()?);
-        let (media_type, size) = (media_type.to_owned(), data.len() as u64);
+        let (media_type, data) = record::inline_media(&url)?;
+        let (id, size) = (format!("f_imported_{}", self.files.len()), data.len() as u64);
         self.files.push(File { id: id.clone(), media_type: media_type.clone(), data });
         Some(Attachment { media_type, size, source: Some(Source::FileId(id)), ..attachment })
     }

@@ -1,5 +1,6 @@
 //! What messages carry: content parts, tools' results and display blocks.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -42,6 +43,12 @@ pub struct MediaUrl {
     /// It may be a `data:` URL.
     pub url: String,
     pub id: Option<String>,
+}
+
+/// The media type and bytes of a `data:` URL in base64.
+pub(crate) fn inline_media(url: &str) -> Option<(String, Vec<u8>)> {
+    let (media_type, encoded) = url.strip_prefix("data:")?.split_once(";base64,")?;
+    Some((media_type.to_owned(), BASE64_STANDARD.decode(encoded).ok()?))
 }
 
 /// The model reads `message` and `output`, and the user sees `display`.
