@@ -25,3 +25,9 @@ pub const MAX_REPLAY: u64 = 1000;
 
 /// How many turns a page can hold.
 pub const MAX_PAGE_TURNS: u32 = 200;
+
+/// The id of the file in which an imported session keeps what it was made from.
+pub const RECORDING_FILE: &str = "recording";
+
+/// How large an [`ImportSessionRequest`] can be.
+pub const MAX_IMPORT_BYTES: usize = 256 << 20;

@@ -28,6 +28,7 @@ impl ServerService for Api {
             models_ready: !settings.model.is_empty(),
             default_settings: Some(settings),
             warnings: config.warnings(),
+            models: config.aliases().into_iter().map(str::to_owned).collect(),
         }))
     }
 
