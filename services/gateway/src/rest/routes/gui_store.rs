@@ -6,7 +6,7 @@ use myelin_proto::{
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::NoData;
+use super::Nothing;
 use crate::{
     access::{Caller, Need},
     envelope::Reply,
@@ -59,21 +59,21 @@ struct StoreItem {
     value: String,
 }
 
-async fn set(caller: Caller, Body(StoreItem { key, value }): Body<StoreItem>) -> Outcome<NoData> {
+async fn set(caller: Caller, Body(StoreItem { key, value }): Body<StoreItem>) -> Outcome<Nothing> {
     caller
         .engine
         .preferences()
         .set_preference(SetPreferenceRequest { key: key.into(), value: Some(value) })
         .await?;
-    Ok(Reply::new(NoData))
+    Ok(Reply::new(Nothing))
 }
 
-async fn remove(caller: Caller, Body(StoreKey { key }): Body<StoreKey>) -> Outcome<NoData> {
+async fn remove(caller: Caller, Body(StoreKey { key }): Body<StoreKey>) -> Outcome<Nothing> {
     caller.engine.preferences().set_preference(SetPreferenceRequest { key: key.into(), value: None }).await?;
-    Ok(Reply::new(NoData))
+    Ok(Reply::new(Nothing))
 }
 
-async fn clear(caller: Caller) -> Outcome<NoData> {
+async fn clear(caller: Caller) -> Outcome<Nothing> {
     caller.engine.preferences().clear_preferences(ClearPreferencesRequest {}).await?;
-    Ok(Reply::new(NoData))
+    Ok(Reply::new(Nothing))
 }

@@ -6,7 +6,7 @@ use myelin_proto::ListProvidersRequest;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::NoData;
+use super::Nothing;
 use crate::{
     access::{Caller, Need},
     envelope::Reply,
@@ -72,49 +72,49 @@ pub(super) fn routes() -> Vec<Route> {
 #[derive(Deserialize, ToSchema)]
 struct Unread {}
 
-fn refusal(code: Code, message: &str) -> Outcome<NoData> {
+fn refusal(code: Code, message: &str) -> Outcome<Nothing> {
     Err(Error::new(code, message))
 }
 
-async fn no_account(_: Body<Unread>) -> Outcome<NoData> {
+async fn no_account(_: Body<Unread>) -> Outcome<Nothing> {
     refusal(
         Code::Invalid,
         "Myelin has no account to sign in to. Add a provider with its API key in the settings",
     )
 }
 
-async fn no_discovery(_: Body<Unread>) -> Outcome<NoData> {
+async fn no_discovery(_: Body<Unread>) -> Outcome<Nothing> {
     refusal(
         Code::Invalid,
         "Myelin does not fetch lists of providers or models. Add them by hand in the settings",
     )
 }
 
-async fn no_catalogue_entry(_: Body<Unread>) -> Outcome<NoData> {
+async fn no_catalogue_entry(_: Body<Unread>) -> Outcome<Nothing> {
     refusal(Code::CatalogueEntryNotFound, "Myelin has no catalogue of providers")
 }
 
-async fn no_capability(_: Body<Unread>) -> Outcome<NoData> {
+async fn no_capability(_: Body<Unread>) -> Outcome<Nothing> {
     refusal(Code::CapabilityNotFound, "Myelin has no capabilities to install")
 }
 
 const NO_PLUGINS: &str = "Myelin does not support plugins. It takes skills, hooks and MCP servers";
 
-async fn no_plugins(_: Body<Unread>) -> Outcome<NoData> {
+async fn no_plugins(_: Body<Unread>) -> Outcome<Nothing> {
     refusal(Code::Invalid, NO_PLUGINS)
 }
 
-async fn no_plugin(_: Body<Unread>) -> Outcome<NoData> {
+async fn no_plugin(_: Body<Unread>) -> Outcome<Nothing> {
     refusal(Code::PluginNotFound, NO_PLUGINS)
 }
 
-async fn no_mcp_oauth(_: Body<Unread>) -> Outcome<NoData> {
+async fn no_mcp_oauth(_: Body<Unread>) -> Outcome<Nothing> {
     refusal(Code::Invalid, "Myelin does not support OAuth for MCP servers. Use headers or bearerTokenEnvVar")
 }
 
 #[derive(Serialize, ToSchema)]
 struct ProviderCatalogue {
-    items: Vec<NoData>,
+    items: Vec<Nothing>,
 }
 
 async fn catalogue() -> Outcome<ProviderCatalogue> {
@@ -124,9 +124,9 @@ async fn catalogue() -> Outcome<ProviderCatalogue> {
 /// A refresh passes over providers that were set up by hand, as all of Myelin's are.
 #[derive(Serialize, ToSchema)]
 struct Refreshed {
-    changed: Vec<NoData>,
-    unchanged: Vec<NoData>,
-    failed: Vec<NoData>,
+    changed: Vec<Nothing>,
+    unchanged: Vec<Nothing>,
+    failed: Vec<Nothing>,
 }
 
 async fn refresh(_: Body<Unread>) -> Outcome<Refreshed> {
@@ -143,7 +143,7 @@ async fn refresh_one(caller: Caller, Path(id): Path<String>, body: Body<Unread>)
 
 #[derive(Serialize, ToSchema)]
 struct Marketplace {
-    entries: Vec<NoData>,
+    entries: Vec<Nothing>,
 }
 
 async fn marketplace() -> Outcome<Marketplace> {
@@ -152,7 +152,7 @@ async fn marketplace() -> Outcome<Marketplace> {
 
 #[derive(Serialize, ToSchema)]
 struct CapabilityList {
-    capabilities: Vec<NoData>,
+    capabilities: Vec<Nothing>,
 }
 
 async fn capabilities() -> Outcome<CapabilityList> {
