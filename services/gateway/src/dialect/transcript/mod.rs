@@ -27,9 +27,10 @@ typed_objects! {
 }
 
 impl<'a> Payload<'a> {
-    /// Everything but the turns, which a client reads in pages.
+    /// Everything but the turns and markers, which a client reads in pages.
     pub(crate) fn reset(session_id: &'a str, timeline: &'a proto::AgentTimeline) -> Self {
-        let has_more_older = timeline.turn_count > 0;
+        // Markers can be there without any turn, as after a clear.
+        let has_more_older = timeline.turn_count > 0 || !timeline.marker_counts.is_empty();
         let snapshot = Snapshot::new(session_id, Some(timeline), has_more_older);
         Self::Reset { agent_id: timeline.id(), snapshot, has_more_older, seq: timeline.batch }
     }
