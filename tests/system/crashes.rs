@@ -50,6 +50,7 @@ async fn play_round(server: &mut Server, rng: &mut StdRng) {
         for audience in &mut user.audiences {
             audience.converge(&pages).await;
         }
+        user.check_forks().await;
     }
 }
 
@@ -70,9 +71,11 @@ async fn kill_at_random(server: &mut Server, rng: &mut StdRng) {
 fn assert_prompts_ran_in_order(user: &User, main: &Value) {
     assert_eq!(main["prompts"].as_object().unwrap().len(), user.prompts.len(), "{}", main["prompts"]);
     let turns = Turn::all_in(main);
-    let mut started = turns.iter().map(|turn| turn.0["triggerPromptId"].text()).peekable();
+    let mut started = turns.iter().filter_map(|turn| turn.0["triggerPromptId"].as_str()).peekable();
     for id in &user.prompts {
-        if started.next_if_eq(&id.as_str()).is_none() {
+        let was_steered =
+            turns.iter().flat_map(|turn| turn.frames("text")).any(|frame| frame["promptIds"][0] == *id);
+        if started.next_if_eq(&id.as_str()).is_none() && !was_steered && !user.may_have_removed(id) {
             assert_eq!(
                 main["prompts"][id]["status"], "aborted",
                 "{id} neither ran in its place nor was aborted"
@@ -83,7 +86,7 @@ fn assert_prompts_ran_in_order(user: &User, main: &Value) {
 }
 
 fn assert_answers_stand(user: &User, agents: &[&Value]) {
-    for (id, state) in &user.answers {
+    for (id, state) in user.answers.iter().filter(|(id, _)| !user.may_have_removed(id)) {
         let stored = agents.iter().find_map(|agent| agent["interactions"].get(id));
         assert_eq!(stored.map(|interaction| interaction["state"].text()), Some(*state), "{id}");
     }
@@ -102,7 +105,8 @@ fn assert_settled(agent: &Value, ran: &HashSet<&str>) {
                 continue;
             };
             let approval = call["approvalId"].as_str().map(|id| &agent["interactions"][id]["state"]);
-            assert!(call["state"] != "done" || ran.contains(line), "{call} never ran");
+            let state = call["taskId"].as_str().map_or(&call["state"], |id| &agent["tasks"][id]["state"]);
+            assert!((state != "done" && state != "completed") || ran.contains(line), "{call} never ran");
             assert!(approval.is_none_or(|state| state == "approved") || !ran.contains(line), "{call} ran");
         }
     }

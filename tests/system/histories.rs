@@ -39,6 +39,7 @@ async fn stream_page_and_restart_agree_on_random_histories() {
     for (user, pages) in users.iter().zip(&all_pages) {
         pages.assert_unchanged(&user.session).await;
         Audience::join(&user.session).await.converge(pages).await;
+        user.check_forks().await;
     }
 }
 

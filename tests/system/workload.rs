@@ -6,10 +6,15 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::harness::{Audience, Call, Envelope, Json, Model, Reply, Session, eventually, until};
+use crate::harness::{
+    Audience, Call, Envelope, Json, Model, PIXEL, Pages, Reply, Session, Turn, eventually, until,
+};
 
 /// Each command adds its own line to this file in the project.
 pub const COMMAND_LOG: &str = "commands.log";
+const BUSY: u64 = 40901;
+const NOTHING_TO_COMPACT: u64 = 40910;
+const NOTHING_TO_UNDO: u64 = 40911;
 const WORDS: [&str; 8] = ["plain ", "🦀", "👩‍👩‍👧 ", "界面", "e\u{301}", "\"quoted\\\" ", "line\n", "<b>𝄞</b>"];
 
 /// Writes random scripts.
@@ -55,7 +60,7 @@ impl Playwright<'_> {
     }
 
     fn call(&mut self, may_delegate: bool) -> Call {
-        match self.rng.random_range(0..12) {
+        match self.rng.random_range(0..17) {
             0 => Call::new("NoSuchTool", "{}"),
             1 => Call::new("Bash", r#"{"command": "ls"#),
             2 => Call::read("missing.txt"),
@@ -63,8 +68,22 @@ impl Playwright<'_> {
             4 => Call::write(&self.name(), self.word()),
             5 | 6 => Call::question(),
             7 | 8 if may_delegate => Call::subagent(&self.turn(false)),
-            _ => Call::bash(format!("echo {} | tee -a {COMMAND_LOG}; sleep 0.03; echo 🦀 >&2", self.name())),
+            9 if may_delegate => Call::new(
+                "Agent",
+                json!({"prompt": self.turn(false), "description": "Aside", "run_in_background": true}),
+            ),
+            10 | 11 => Call::new(
+                "Bash",
+                json!({"command": self.command(), "description": "Aside", "run_in_background": true}),
+            ),
+            12 => Call::new(["EnterPlanMode", "ExitPlanMode"].choose(self.rng).unwrap(), "{}"),
+            _ => Call::bash(self.command()),
         }
+    }
+
+    fn command(&mut self) -> String {
+        let seconds = [0.03, 0.03, 0.2].choose(self.rng).unwrap();
+        format!("echo {} | tee -a {COMMAND_LOG}; sleep {seconds}; echo 🦀 >&2", self.name())
     }
 
     fn word(&mut self) -> &'static str {
@@ -80,7 +99,7 @@ impl Playwright<'_> {
     }
 }
 
-/// Prompts, answers, aborts and watches one session, whether or not the server is up.
+/// Prompts, steers, answers, aborts, reshapes and watches one session, whether or not the server is up.
 pub struct User {
     pub session: Session,
     /// The first was there from the start and never hangs up. The others come and go.
@@ -89,6 +108,10 @@ pub struct User {
     pub prompts: Vec<String>,
     /// The interactions whose answer was acknowledged, and the state that it gave them.
     pub answers: Vec<(String, &'static str)>,
+    /// The turns that it asked to have removed, whether or not that was acknowledged.
+    doomed: Vec<Turn>,
+    /// The forks that were acknowledged, each with the turns that it must begin with.
+    forks: Vec<(Session, Vec<Turn>)>,
     unsent: Vec<String>,
     rng: StdRng,
 }
@@ -96,7 +119,23 @@ pub struct User {
 impl User {
     pub async fn new(session: Session, unsent: Vec<String>, seed: u64) -> Self {
         let (audiences, rng) = (vec![Audience::join(&session).await], StdRng::seed_from_u64(seed));
-        Self { session, audiences, prompts: Vec::new(), answers: Vec::new(), unsent, rng }
+        let (prompts, answers, doomed, forks) = Default::default();
+        Self { session, audiences, prompts, answers, doomed, forks, unsent, rng }
+    }
+
+    /// Whether a prompt or an interaction was in a turn that may have been removed.
+    pub fn may_have_removed(&self, id: &str) -> bool {
+        self.doomed.iter().any(|turn| turn.0.to_string().contains(&format!("{id:?}")))
+    }
+
+    /// Each fork still has its original's past, and goes on from there in every dialect.
+    pub async fn check_forks(&self) {
+        for (fork, past) in &self.forks {
+            let mut audience = Audience::join(fork).await;
+            assert_eq!(fork.run("go on here").await.state(), "completed");
+            assert_eq!(fork.turns().await[..past.len()], past[..]);
+            audience.converge(&Pages::read(fork).await).await;
+        }
     }
 
     /// Returns once every prompt is sent and the session is idle.
@@ -121,12 +160,17 @@ impl User {
             return Some(true);
         }
         match self.rng.random_range(0..100) {
+            0..50 if is_idle && !self.prompts.is_empty() => self.reshape().await?,
+            90.. if state["main_turn_active"] == false && !is_idle => self.reshape().await?,
             _ if is_idle => self.submit().await,
             0..6 => self.submit().await,
             6..8 => drop(self.send(":abort", &json!({})).await?.data()),
             8..10 => self.abort_last_prompt().await?,
             10..15 if self.audiences.len() < 3 => self.audiences.push(Audience::join(&self.session).await),
             15..20 => self.audiences[1..].iter_mut().for_each(Audience::disconnect),
+            20..30 => self.steer().await?,
+            30 => self.set_plan_mode().await?,
+            31..34 => self.stop_or_detach_task().await?,
             _ if state["pending_interaction"] == "approval" => self.settle("approval").await?,
             _ if state["pending_interaction"] == "question" => self.settle("question").await?,
             _ => sleep(Duration::from_millis(self.rng.random_range(0..10))).await,
@@ -139,6 +183,10 @@ impl User {
         let Some(text) = self.unsent.pop() else { return };
         let (id, mut body) = (format!("prompt-{}", self.prompts.len()), Session::prompt_body(&text));
         body["prompt_id"] = id.clone().into();
+        if self.rng.random_bool(0.2) {
+            let image = json!({"type": "image", "source": {"kind": "base64", "media_type": "image/png", "data": PIXEL}});
+            body["content"].as_array_mut().unwrap().push(image);
+        }
         let mut attempts = 0;
         let reply = eventually("a prompt to be taken", async || {
             attempts += 1;
@@ -147,6 +195,48 @@ impl User {
         let reply = reply.await;
         assert!(reply.code() == 0 || (reply.code() == 40927 && attempts > 1), "{reply:?}");
         self.prompts.push(id);
+    }
+
+    /// Any of these is refused if a task's end has started a turn meanwhile.
+    async fn reshape(&mut self) -> Option<()> {
+        let mut turns = Turn::all_in(&self.read("/transcript?agent_id=main&page_size=100").await?);
+        turns.retain(|turn| turn.state() != "running");
+        let last_prompted = turns.iter().rposition(|turn| turn.0["origin"]["kind"] == "user");
+        let (action, first_doomed, refusal) = match self.rng.random_range(0..10) {
+            0..4 => (":undo", last_prompted, NOTHING_TO_UNDO),
+            4 => (":clear", Some(0), BUSY),
+            5..7 => (":compact", None, NOTHING_TO_COMPACT),
+            7 => (":fork", None, BUSY),
+            _ => return self.set_plan_mode().await,
+        };
+        self.doomed.extend(turns.drain(first_doomed.unwrap_or(turns.len())..));
+        let reply = self.send(action, &json!({})).await?;
+        assert!([0, BUSY, refusal].contains(&reply.code()), "{action}: {reply:?}");
+        if action == ":fork" && reply.code() == 0 {
+            self.forks.push((self.session.api.session(reply.data()["id"].text()), turns));
+        }
+        Some(())
+    }
+
+    async fn set_plan_mode(&mut self) -> Option<()> {
+        let body = json!({"agent_config": {"plan_mode": self.rng.random_bool(0.5)}});
+        self.send("/profile", &body).await?.data();
+        Some(())
+    }
+
+    async fn steer(&self) -> Option<()> {
+        let reply = self.send("/prompts:steer", &json!({"prompt_ids": [self.prompts.last()?]})).await?;
+        assert!(matches!(reply.code(), 0 | 40402), "{reply:?}");
+        Some(())
+    }
+
+    async fn stop_or_detach_task(&mut self) -> Option<()> {
+        let running = self.read("/tasks?status=running").await?;
+        let id = running["items"].list().choose(&mut self.rng)?["id"].text();
+        let action = ["cancel", "detach"].choose(&mut self.rng)?;
+        let reply = self.send(&format!("/tasks/{id}:{action}"), &json!({})).await?;
+        assert!(matches!(reply.code(), 0 | 40406 | 40904), "{action}: {reply:?}");
+        Some(())
     }
 
     async fn abort_last_prompt(&self) -> Option<()> {

@@ -126,3 +126,7 @@ pub fn difference(left: &Value, right: &Value) -> Option<String> {
     };
     inner.or_else(|| Some(format!(": {left} against {right}")))
 }
+
+/// A PNG of one pixel, in base64.
+pub const PIXEL: &str =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";

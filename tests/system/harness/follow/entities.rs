@@ -68,13 +68,13 @@ impl Entities {
             let entity = self.0.get_mut(&key(kind, message));
             let entity = entity.unwrap_or_else(|| panic!("a delta came before its entity: {message}"));
             append(&mut entity[field], message[field].text());
-        } else if let Some(removed) = message["payload"]["removed_ids"].as_array() {
-            self.remove(removed);
         } else if !matches!(kind, "agent.state" | "tool.progress") {
-            // The protocol lets the two sources differ in this.
+            // The protocol lets the two sources differ in the time, and in what a removal names.
             let mut entity = message.clone();
             entity["timestamp"].take();
+            let removed = entity.pointer_mut("/payload/removed_ids").map(Value::take);
             self.0.insert(key(kind, message), entity);
+            removed.iter().for_each(|ids| self.remove(ids.list()));
         }
     }
 

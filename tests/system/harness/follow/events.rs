@@ -19,6 +19,7 @@ pub struct EventFollower {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct StepText {
+    turn: u64,
     pub thinking: String,
     pub answer: String,
 }
@@ -76,9 +77,13 @@ impl EventFollower {
         if frame["payload"]["agentId"] != "main" {
             return;
         }
+        let blank = || StepText { turn: frame["payload"]["turnId"].number(), ..StepText::default() };
         let text = match (frame["type"].text(), self.steps.last_mut()) {
-            ("turn.step.started", _) => return self.steps.push(StepText::default()),
-            ("turn.step.retrying", Some(step)) => return *step = StepText::default(),
+            ("turn.step.started", _) => return self.steps.push(blank()),
+            ("context.undone", _) => {
+                return self.steps.retain(|step| step.turn < frame["payload"]["fromTurnId"].number());
+            }
+            ("turn.step.retrying", Some(step)) => return *step = blank(),
             ("thinking.delta", Some(step)) => &mut step.thinking,
             ("assistant.delta", Some(step)) => &mut step.answer,
             _ => return,

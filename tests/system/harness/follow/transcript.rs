@@ -5,11 +5,16 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::{Link, append, upsert, utf16_length};
-use crate::harness::{Json, Session, V1};
+use crate::harness::{Json, Session, Turn, V1};
 
 /// The lists beside the items: each one's name, and the name of one entry.
-const COLLECTIONS: [(&str, &str); 4] =
-    [("tasks", "task"), ("interactions", "interaction"), ("todos", "todo"), ("prompts", "prompt")];
+const COLLECTIONS: [(&str, &str); 5] = [
+    ("tasks", "task"),
+    ("interactions", "interaction"),
+    ("todos", "todo"),
+    ("prompts", "prompt"),
+    ("attachments", "attachment"),
+];
 
 #[derive(Default)]
 pub(super) struct TranscriptFollower {
@@ -102,10 +107,12 @@ impl Transcript {
                 assert_eq!(op["offset"], utf16_length(text.text()), "{op} does not continue {text}");
                 append(text, op["text"].text());
             }
-            "marker.upsert" => {
+            name @ ("marker.upsert" | "taskref.upsert") => {
                 let place = op["beforeTurn"].as_u64().and_then(|turn| first_from(items, turn));
-                upsert(items, "markerId", op["item"].clone(), place);
+                let key = if name == "marker.upsert" { "markerId" } else { "refId" };
+                upsert(items, key, op["item"].clone(), place);
             }
+            "items.remove" => self.remove(op["ids"].list()),
             "meta.merge" => self.merge_meta(&op["meta"]),
             other => {
                 let collection =
@@ -116,12 +123,30 @@ impl Transcript {
         }
     }
 
+    fn remove(&mut self, ids: &[Value]) {
+        let is_named = |item: &mut Value| {
+            ["turnId", "markerId", "refId"].iter().filter_map(|key| item.get(key)).any(|id| ids.contains(id))
+        };
+        let gone: Vec<_> = self.state["items"].as_array_mut().unwrap().extract_if(.., is_named).collect();
+        let turns = Turn::all_in(&json!({"items": gone}));
+        let calls: Vec<_> =
+            turns.iter().flat_map(|turn| turn.frames("tool")).map(|call| &call["toolCallId"]).collect();
+        self.state["interactions"]
+            .as_array_mut()
+            .unwrap()
+            .retain(|asked| !calls.contains(&&asked["toolCallId"]));
+    }
+
     fn merge_meta(&mut self, patch: &Value) {
         for (key, value) in patch.as_object().unwrap() {
             match (key.as_str(), &mut self.state["meta"][key], value) {
                 ("agent", Value::Object(known), Value::Object(fields)) => known.extend(fields.clone()),
                 (_, known, _) => *known = value.clone(),
             }
+        }
+        // Plan is the only mode.
+        if self.state["meta"]["modes"]["plan"].is_null() {
+            self.state["meta"].as_object_mut().unwrap().remove("modes");
         }
     }
 }
