@@ -190,6 +190,7 @@ impl From<proto::InteractionState> for InteractionState {
 
 /// What became of an approval.
 #[derive(Debug, Clone, Copy, Serialize, ToSchema)]
+#[schema(as = ApprovalVerdict)]
 pub(crate) struct Verdict<'a> {
     pub decision: InteractionState,
     #[serde(skip_serializing_if = "Option::is_none")]
