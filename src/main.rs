@@ -34,10 +34,12 @@ fn main() -> ExitCode {
         let _ = rustix::thread::disable_transparent_huge_pages(false);
         return myelin_tools::launch(arguments.collect());
     }
-    execute(Cli::parse_from(wire::with_subcommand(env::args_os().collect())).command).unwrap_or_else(|error| {
-        say(&format!("{error:#}"));
-        ExitCode::from(if error.is::<roles::Fatal>() { roles::FATAL_EXIT } else { 1 })
-    })
+    execute(Cli::parse_from(wire::with_subcommand(env::args_os().collect())).command).unwrap_or_else(
+        |error| {
+            say(&format!("{error:#}"));
+            ExitCode::from(if error.is::<roles::Fatal>() { roles::FATAL_EXIT } else { 1 })
+        },
+    )
 }
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {

@@ -43,13 +43,12 @@ fn code_of(reason: ErrorReason) -> Code {
         LimitReached | FileTooLarge => Code::ResourceExhausted,
         Unauthenticated => Code::Unauthenticated,
         Forbidden | PathEscapes | PathDenied => Code::PermissionDenied,
-        TerminalNotFound | SessionNotFound | AgentNotFound | PromptNotFound | ApprovalNotFound | QuestionNotFound
-        | ProviderNotFound | ModelNotFound | McpServerNotFound | WorkspaceNotFound | PathNotFound | TokenNotFound | TaskNotFound | SkillNotFound | FileNotFound => {
-            Code::NotFound
-        }
+        TerminalNotFound | SessionNotFound | AgentNotFound | PromptNotFound | ApprovalNotFound
+        | QuestionNotFound | ProviderNotFound | ModelNotFound | McpServerNotFound | WorkspaceNotFound
+        | PathNotFound | TokenNotFound | TaskNotFound | SkillNotFound | FileNotFound => Code::NotFound,
         PathExists | ProviderExists | PromptIdInUse => Code::AlreadyExists,
-        PathIsFolder | GitUnavailable | AlreadySettled | NoModel | UnknownModel | SessionBusy | TaskFinished | NothingToCompact
-        | TitleUnavailable | SkillNotForUsers => Code::FailedPrecondition,
+        PathIsFolder | GitUnavailable | AlreadySettled | NoModel | UnknownModel | SessionBusy
+        | TaskFinished | NothingToCompact | TitleUnavailable | SkillNotForUsers => Code::FailedPrecondition,
     }
 }
 

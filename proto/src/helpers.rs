@@ -303,3 +303,15 @@ impl Point {
         (self.turn, self.step) < (other.turn, other.step)
     }
 }
+
+impl Activity {
+    pub fn status(&self) -> ActivityStatus {
+        match self.pending_interaction() {
+            InteractionKind::Approval => ActivityStatus::Approval,
+            InteractionKind::Question => ActivityStatus::Question,
+            InteractionKind::Unspecified if self.busy => ActivityStatus::Running,
+            InteractionKind::Unspecified if self.last_turn() == TurnState::Failed => ActivityStatus::Failed,
+            InteractionKind::Unspecified => ActivityStatus::Idle,
+        }
+    }
+}

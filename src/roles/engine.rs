@@ -9,12 +9,12 @@ use std::{env, future};
 use myelin_engine::{Error, Options};
 use myelin_proto::DrainRequest;
 use myelin_proto::server_service_client::ServerServiceClient;
-use myelin_service::{Home, engine_socket};
+use myelin_service::{Home, Socket};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{Fatal, Ready, Supervision};
-use crate::local_engine::{self, HANDOVER_LIMIT};
+use myelin_client::HANDOVER_LIMIT;
 
 /// How often a waiting engine tries for the home. One started on demand lets any other go first.
 const RETRY: Duration = Duration::from_millis(10);
@@ -54,7 +54,7 @@ pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn check_exposure(listen: Option<SocketAddr>, insecure_no_tls: bool) -> Result<(), Fatal> {
+pub(super) fn check_exposure(listen: Option<SocketAddr>, insecure_no_tls: bool) -> Result<(), Fatal> {
     match listen {
         Some(address) if !address.ip().to_canonical().is_loopback() && !insecure_no_tls => {
             Err(Fatal(format!(
@@ -85,7 +85,7 @@ async fn take_home(home: &Home, flags: &Flags, shutdown: &CancellationToken) -> 
             }
             outcome => return Ok(outcome?),
         }
-        let probe = timeout_at(deadline, local_engine::probe(home)).await;
+        let probe = timeout_at(deadline, myelin_client::probe(home)).await;
         let Some(holder) = probe.ok().filter(|_| Instant::now() < deadline) else {
             return Err(Fatal(held("does not answer, yet holds")).into());
         };
@@ -111,7 +111,7 @@ async fn take_home(home: &Home, flags: &Flags, shutdown: &CancellationToken) -> 
 async fn announce_when_listening(home: &Home, supervision: Supervision) -> anyhow::Result<()> {
     if supervision.supervised {
         let own = i32::try_from(process::id()).ok();
-        while engine_socket::connect(home).await.ok().and_then(|socket| socket.peer_cred().ok()?.pid()) != own
+        while Socket::Engine.connect(home).await.ok().and_then(|socket| socket.peer_cred().ok()?.pid()) != own
         {
             sleep(READINESS_POLL).await;
         }

@@ -55,9 +55,9 @@ const ROUTES: &[(&str, Rank)] = &[
     ("GET /providers/{provider_id}", Admin),
     ("PUT /providers/{provider_id}", Admin),
     ("DELETE /providers/{provider_id}", Admin),
-    ("POST /providers/{provider_id}:refresh", Admin),
-    ("POST /providers:refresh", Admin),
-    ("POST /providers:refresh_oauth", Admin),
+    ("POST /providers/{provider_id}:refresh", Operator),
+    ("POST /providers:refresh", Operator),
+    ("POST /providers:refresh_oauth", Operator),
     ("POST /providers:import_catalog", Admin),
     ("POST /providers:import_registry", Admin),
     ("GET /catalog/providers", Viewer),
@@ -327,7 +327,9 @@ async fn call(api: &Api, method: &str, path: &str) -> Verdict {
 async fn every_route_admits_exactly_the_roles_in_the_table() {
     let server = Server::start().await;
     let session = server.session().await;
-    let in_full = |route: &str| route.replace(" S", " /sessions/{session_id}").replace(' ', " /api/v1").replace("/api/v1/api", "/api");
+    let in_full = |route: &str| {
+        route.replace(" S", " /sessions/{session_id}").replace(' ', " /api/v1").replace("/api/v1/api", "/api")
+    };
 
     let document = Envelope::of(server.api.request(Method::GET, "/openapi.json").await).await.body;
     let served = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
@@ -360,14 +362,17 @@ async fn every_grpc_method_admits_exactly_the_roles_in_the_table() {
     let described = files.iter().flat_map(|file| &file.service).flat_map(|service| {
         service.method.iter().map(|method| format!("{}/{}", service.name(), method.name()))
     });
-    let listed: BTreeSet<_> = METHODS.iter().chain(INDEXER_METHODS).map(|(method, _)| (*method).to_owned()).collect();
+    let listed: BTreeSet<_> =
+        METHODS.iter().chain(INDEXER_METHODS).map(|(method, _)| (*method).to_owned()).collect();
     assert_eq!(described.collect::<BTreeSet<_>>().symmetric_difference(&listed).collect::<Vec<_>>(), [""; 0]);
 
     let server = Server::start().await;
     server.api.post("/api/v1/search", json!({"query": "is the indexer up"})).await;
     let callers = callers(&server).await;
     let roles = [("indexer", INDEXER_METHODS), ("engine", METHODS)];
-    for ((role, methods), (rank, token)) in roles.iter().flat_map(|role| callers.iter().map(move |it| (role, it.clone()))) {
+    for ((role, methods), (rank, token)) in
+        roles.iter().flat_map(|role| callers.iter().map(move |it| (role, it.clone())))
+    {
         let grpc = Grpc::connect_to(role, &server, token.as_deref()).await;
         let own = methods.iter().map(|(method, needed)| (format!("myelin.v1.{method}"), *needed));
         for (method, needed) in

@@ -79,6 +79,7 @@ async fn killing_up_leaves_no_process_behind() {
     server.yolo_session().await.prompt("work").await;
     let mut all: Vec<_> = server.line_in("started").await.split(' ').map(process::parse).collect();
     all.extend([server.pid(Role::Engine).await, server.pid(Role::Gateway).await]);
+    all.push(server.pid(Role::Indexer).await);
     assert!(all.iter().copied().all(process::is_alive));
 
     server.signal(Signal::KILL);

@@ -4,7 +4,7 @@ use myelin_proto::StoredFile;
 use prost::Message;
 use sqlx::AnyConnection;
 
-use crate::{Result, Store, decode, signed, writer::Write};
+use crate::{Result, Store, decode, seal, signed, writer::Write};
 
 /// No chunk should be larger: sessions' commits wait behind it.
 pub const CHUNK_BYTES: usize = 1 << 20;
@@ -108,7 +108,7 @@ pub(crate) async fn write(connection: &mut AnyConnection, write: &FileWrite) -> 
         Then::Finish(file) => {
             let insert =
                 keyed("INSERT INTO files (owner, id, body) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-            insert.bind(file.encode_to_vec()).execute(connection).await?;
+            insert.bind(seal(file.encode_to_vec())).execute(connection).await?;
         }
         Then::Delete => {
             keyed("DELETE FROM files WHERE owner = $1 AND id = $2").execute(&mut *connection).await?;

@@ -7,7 +7,7 @@ use myelin_proto::{Item, item::Kind};
 use prost::Message;
 use sqlx::{AnyConnection, AssertSqlSafe, Row};
 
-use crate::{Result, Store, decode, signed, writer::Write};
+use crate::{Result, Store, decode, seal, signed, writer::Write};
 
 /// Which kinds of item a read wants.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +53,14 @@ impl ItemRow {
             Kind::Task(task) => (5, Some(task.id.clone())),
         };
         let Item { turn, position, .. } = *item;
-        Some(Self { agent_id: item.agent_id.clone(), turn, position, kind, id, body: item.encode_to_vec() })
+        Some(Self {
+            agent_id: item.agent_id.clone(),
+            turn,
+            position,
+            kind,
+            id,
+            body: seal(item.encode_to_vec()),
+        })
     }
 }
 

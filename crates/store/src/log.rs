@@ -5,7 +5,7 @@ use myelin_proto::{Event, Item, LogEntry, Session, SessionState, event::Kind};
 use prost::Message;
 use sqlx::{AnyConnection, Row};
 
-use crate::{Error, Result, Store, catalogue, decode, items, signed, writer::Write};
+use crate::{Error, Result, Store, catalogue, decode, feed, items, seal, signed, writer::Write};
 
 /// What one session adds to the store at once: all of it, or none.
 pub struct Commit<'a> {
@@ -38,6 +38,7 @@ pub(crate) struct Rows {
     pub(crate) after: u64,
     pub(crate) position: u64,
     pub(crate) at_ms: i64,
+    pub(crate) marks: Vec<feed::Mark>,
     copy_of: Option<(String, u64)>,
     entry: Vec<u8>,
     /// Agents, and the turn from which each loses its items.
@@ -60,15 +61,17 @@ impl Store {
             }
             _ => None,
         });
+        let marks = commit.events.iter().filter_map(|event| feed::Mark::of(event, commit.state.position));
         let rows = Rows {
+            marks: marks.collect(),
             copy_of: commit.copy_of.map(|(id, position)| (id.to_owned(), position)),
             removals: removals.collect(),
             session: commit.state.session.clone().unwrap_or_default(),
             after: commit.after,
             position: commit.state.position,
             at_ms: commit.at_ms,
-            entry,
-            checkpoint: commit.checkpoint.then(|| commit.state.encode_to_vec()),
+            entry: if entry.is_empty() { entry } else { seal(entry) },
+            checkpoint: commit.checkpoint.then(|| seal(commit.state.encode_to_vec())),
             items: commit.items.iter().filter_map(items::ItemRow::of).collect(),
         };
         self.write(Write::Session(Box::new(rows))).await
@@ -171,6 +174,9 @@ pub(crate) async fn write(connection: &mut AnyConnection, rows: &Rows) -> Result
         .execute(&mut *connection)
         .await?;
     }
+    for mark in &rows.marks {
+        feed::write(connection, session_id, mark).await?;
+    }
     items::write(connection, session_id, &rows.items).await
 }
 
@@ -185,7 +191,7 @@ async fn copy(connection: &mut AnyConnection, original: &str, position: u64, for
     ] {
         sqlx::query(statement).bind(original).bind(fork).execute(&mut *connection).await?;
     }
-    Ok(())
+    feed::copy(connection, original, fork).await
 }
 
 pub(crate) async fn delete(connection: &mut AnyConnection, session_id: &str) -> Result<()> {
@@ -199,5 +205,5 @@ pub(crate) async fn delete(connection: &mut AnyConnection, session_id: &str) -> 
     ] {
         sqlx::query(statement).bind(session_id).execute(&mut *connection).await?;
     }
-    Ok(())
+    feed::delete(connection, session_id).await
 }

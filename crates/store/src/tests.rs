@@ -1,4 +1,4 @@
-use myelin_proto::{Event, Item, Session, SessionState, Turn, item};
+use myelin_proto::{Event, FeedCursor, Item, Session, SessionState, Turn, TurnEnded, event, item};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
@@ -46,7 +46,7 @@ async fn a_stale_commit_fails_alone() {
         tokio::join!(commit(&store, "b", 0, 1), commit(&store, "a", 0, 2), commit(&store, "c", 0, 1));
     assert!(matches!(outcomes, (Ok(()), Err(Error::Conflict), Ok(()))), "{outcomes:?}");
     assert_eq!(store.head("a").await.unwrap().unwrap().position, 1);
-    assert_eq!(store.sessions(&SessionFilter::default(), 10).await.unwrap().len(), 3);
+    assert_eq!(store.count_sessions(&SessionFilter::default()).await.unwrap(), 3);
     assert!(folder.path().join("store.db").exists());
 }
 
@@ -86,4 +86,54 @@ async fn a_newer_store_is_refused() {
     sqlx::raw_sql("INSERT INTO format VALUES (99)").execute(&store.readers).await.unwrap();
     let outcome = Store::open(&folder.path().join("store.db")).await.map(drop);
     assert!(matches!(outcome, Err(Error::TooNew { found: 99 })), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn damage_that_still_decodes_is_noticed() {
+    let Fixture { store, folder: _folder, _writer } = open().await;
+    commit(&store, "a", 0, 1).await.unwrap();
+    let mut body: Vec<u8> =
+        sqlx::query_scalar("SELECT body FROM checkpoints").fetch_one(&store.readers).await.unwrap();
+    *body.iter_mut().find(|byte| **byte == b'a').unwrap() = b'b';
+    sqlx::query("UPDATE checkpoints SET body = $1").bind(body).execute(&store.readers).await.unwrap();
+    assert_eq!(store.head("a").await.unwrap().unwrap().checkpoint, None);
+}
+
+#[tokio::test]
+async fn the_feed_tells_of_a_deletion_even_if_the_id_is_used_again() {
+    let Fixture { store, folder: _folder, _writer } = open().await;
+    let create = async |turns: u32| {
+        let session = Session { id: "a".into(), ..Session::default() };
+        let state = SessionState { session: Some(session), position: 1, ..SessionState::default() };
+        let ended = (0..turns).map(|turn| event::Kind::TurnEnded(TurnEnded { turn, ..TurnEnded::default() }));
+        let events =
+            ended.map(|kind| Event { agent_id: "main".into(), kind: Some(kind), ..Event::default() });
+        let events = Vec::from_iter(events);
+        let events = &Vec::from_iter(&events);
+        let commit = Commit {
+            after: 0,
+            copy_of: None,
+            state: &state,
+            events,
+            items: &[],
+            checkpoint: false,
+            at_ms: 0,
+        };
+        store.commit(commit).await.unwrap();
+    };
+    create(3).await;
+    let seen = store.feed_after(0).await.unwrap().entries.pop().unwrap().cursor;
+    store.delete_session("a").await.unwrap();
+    create(1).await;
+
+    let since = store.feed_after(seen.number).await.unwrap().entries;
+    assert_eq!(
+        Vec::from_iter(since.iter().map(|entry| (entry.is_tombstone, entry.turn))),
+        [(true, 0), (false, 0)]
+    );
+    assert_eq!(store.feed_of("a", None).await.unwrap().entries.len(), 1);
+    assert!(store.feed_has(seen).await.unwrap());
+    for foreign in [FeedCursor { number: 99, ..seen }, FeedCursor { lineage: !seen.lineage, ..seen }] {
+        assert!(!store.feed_has(foreign).await.unwrap());
+    }
 }

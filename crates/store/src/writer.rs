@@ -4,7 +4,7 @@ use myelin_proto::Workspace;
 use sqlx::{AnyConnection, Connection};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::{Error, Result, Store, StoredToken, feed, files, items, log, tokens, workspaces};
+use crate::{Error, Result, Store, StoredToken, feed, files, items, log, preferences, tokens, workspaces};
 
 /// Writes that can wait at once, and so the size of the largest group.
 const QUEUE: usize = 1024;
@@ -15,6 +15,7 @@ pub(crate) enum Write {
     DeleteSession { id: String },
     File(files::FileWrite),
     Workspace(Workspace),
+    Preference(preferences::PreferenceWrite),
     PutToken(StoredToken),
     DeleteToken { name: String },
 }
@@ -110,6 +111,7 @@ async fn apply(connection: &mut AnyConnection, write: &Write) -> Result<()> {
         Write::DeleteSession { id } => log::delete(connection, id).await,
         Write::File(write) => files::write(connection, write).await,
         Write::Workspace(workspace) => workspaces::write(connection, workspace).await,
+        Write::Preference(write) => preferences::write(connection, write).await,
         Write::PutToken(token) => tokens::write(connection, token).await,
         Write::DeleteToken { name } => tokens::delete(connection, name).await,
     }

@@ -78,6 +78,7 @@ impl AgentFold<'_> {
             stays || item.agent_id != self.event.agent_id || item.turn < removal.from_turn
         });
         self.timeline.turn_count = removal.from_turn;
+        self.timeline.plan_turns.retain(|turn| *turn < removal.from_turn);
         self.timeline.unannounced.retain(|task| task.turn < removal.from_turn);
         self.set_context_tokens(removed.context_tokens);
         if !removed.clear {

@@ -2,7 +2,7 @@
 
 use myelin_proto::{
     Frame, Input, PromptState, Reply, ReplyRecorded, Step, TextBlock, TextDelta, ToolCall, ToolCallState,
-    ToolFinished, ToolInputDelta, ToolStarted, change, frame,
+    ToolFinished, ToolInputDelta, ToolRisk, ToolStarted, change, frame,
 };
 
 use crate::agent::AgentFold;
@@ -87,6 +87,12 @@ impl AgentFold<'_> {
             reminder: step.reminder.clone(),
             ..Step::default()
         };
+        let has_plan = step
+            .tool_calls()
+            .any(|call| call.plan.as_ref().is_some_and(|plan| plan.risk() == ToolRisk::PlanReview));
+        if has_plan && self.timeline.plan_turns.last() != Some(&header.turn) {
+            self.timeline.plan_turns.push(header.turn);
+        }
         for kind in puts {
             self.changed(kind);
         }

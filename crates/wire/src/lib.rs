@@ -1,7 +1,7 @@
 //! Wire, the stdio protocol of Kimi CLI, and its recordings. This crate is a client of the engine.
 
-pub mod import;
 mod flags;
+pub mod import;
 pub mod record;
 pub mod render;
 mod server;

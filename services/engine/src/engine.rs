@@ -2,7 +2,7 @@
 
 use std::{fs::File, os::unix::fs::OpenOptionsExt, sync::Arc, time::Duration};
 
-use myelin_service::{Home, engine_socket};
+use myelin_service::{Home, Socket};
 use myelin_store::Store;
 use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
 use tokio_util::{
@@ -19,6 +19,8 @@ use crate::{
     grpc,
     notices::Notices,
     sessions::{self, Registry},
+    tap::Tap,
+    terminals::Terminals,
 };
 
 /// How long model calls and tools that are running get to finish.
@@ -37,7 +39,10 @@ pub(crate) struct Engine {
     pub(crate) config: ConfigSource,
     pub(crate) access: Access,
     pub(crate) notices: Notices,
+    pub(crate) tap: Tap,
     pub(crate) sessions: Registry,
+    pub(crate) terminals: Terminals,
+    pub(crate) path_indexes: myelin_tools::explorer::Indexes,
     pub(crate) models: myelin_llm::Client,
     /// Bounds the hooks that nothing waits for.
     pub(crate) observers: Arc<Semaphore>,
@@ -57,7 +62,7 @@ impl Engine {
     pub(crate) async fn refresh(self: &Arc<Self>) {
         let engine = self.clone();
         blocking(move || {
-            engine.config.refresh();
+            engine.config.refresh(&engine.notices);
             engine.access.refresh(&engine.notices);
         })
         .await;
@@ -66,6 +71,7 @@ impl Engine {
     async fn follow_files(self: Arc<Self>) {
         loop {
             tokio::time::sleep(FILE_CHECK).await;
+            self.path_indexes.expire();
             self.refresh().await;
         }
     }
@@ -84,7 +90,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     let (lock, config, access) = blocking({
         let home = home.clone();
         move || {
-            let lock = engine_socket::lock(&home)?.ok_or(Error::AlreadyRunning)?;
+            let lock = Socket::Engine.lock(&home)?.ok_or(Error::AlreadyRunning)?;
             // SQLite would create it readable by all, and gives its side files the same mode.
             File::options().create(true).append(true).mode(0o600).open(home.store_file())?;
             let access = Access::load(home.clone(), &variables)?;
@@ -104,7 +110,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         }
         None => None,
     };
-    let socket = engine_socket::listen(&home, &lock)?;
+    let socket = Socket::Engine.listen(&home, &lock)?;
 
     let engine = Arc::new(Engine {
         home,
@@ -113,7 +119,10 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         config,
         access,
         notices: Notices::new(),
+        tap: Tap::new(),
         sessions: Registry::default(),
+        terminals: Terminals::default(),
+        path_indexes: Default::default(),
         models: myelin_llm::Client::new(),
         observers: Arc::new(Semaphore::new(crate::limits::OBSERVERS)),
         work: Gauge::default(),

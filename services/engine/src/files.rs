@@ -89,7 +89,7 @@ impl Site {
     }
 
     async fn fill_in(&self, used: &mut SkillUse) -> Result<(), ApiError> {
-        let skills = self.engine.skills(self.workspace()).await;
+        let skills = self.engine.skills(self.workspace(), self.client.as_deref()).await;
         let skill = skills.iter().find(|skill| skill.name == used.name);
         let skill = skill.ok_or_else(|| {
             ApiError::new(ErrorReason::SkillNotFound, format!("there is no skill {:?}", used.name))

@@ -70,7 +70,8 @@ pub(crate) fn check_name(field: &str, name: &str) -> Result<(), ApiError> {
 /// A session's id becomes the name of a folder, beside those that are named after workspaces.
 pub(crate) fn check_session_id(id: &str) -> Result<(), ApiError> {
     if !is_plain_name(id, 128) || id.starts_with("wd_") {
-        let rule = "a session's id must be 1 to 128 letters, digits, \"-\" and \"_\", and not begin with \"wd_\"";
+        let rule =
+            "a session's id must be 1 to 128 letters, digits, \"-\" and \"_\", and not begin with \"wd_\"";
         return Err(ApiError::invalid("session_id", rule));
     }
     Ok(())

@@ -51,7 +51,9 @@ impl Engine {
         }
     }
 
-    pub(crate) async fn skills(&self, workspace: Workspace, client: Option<&Client>) -> Vec<Skill> { let folders = self.config.current().skill_dirs_for(client); blocking(move || skills::discover(&workspace, &folders).0).await
+    pub(crate) async fn skills(&self, workspace: Workspace, client: Option<&Client>) -> Vec<Skill> {
+        let folders = self.config.current().skill_dirs_for(client);
+        blocking(move || skills::discover(&workspace, &folders).0).await
     }
 }
 
@@ -88,10 +90,8 @@ impl Site {
         let (workspace, config, trusted) =
             (self.workspace(), self.engine.config.current(), self.is_trusted().await);
         let (searched, folders) = (workspace.clone(), config.skill_dirs_for(self.client.as_deref()));
-let more_mcp = self.client.as_ref().map_or(&[][..], |client| &client.mcp_json);
-        let files = blocking(move || {
-            (instructions::load(&searched), skills::discover(&searched, &folders))
-        });
+        let more_mcp = self.client.as_ref().map_or(&[][..], |client| &client.mcp_json);
+        let files = blocking(move || (instructions::load(&searched), skills::discover(&searched, &folders)));
         let ((instructions, (skills, skill_problems)), (hooks, hook_problem), listing) =
             tokio::join!(files, self.hooks(trusted), self.mcp.refresh_with(&workspace, trusted, more_mcp));
         let problems = skill_problems.into_iter().chain(hook_problem).chain(listing.problems).collect();
@@ -125,7 +125,7 @@ let more_mcp = self.client.as_ref().map_or(&[][..], |client| &client.mcp_json);
     ) -> Option<String> {
         let matching: Vec<&Hook> = hooks.iter().filter(|hook| hook.matches(event, target)).collect();
         let lent = self.lenders.hooks(event, target);
- if matching.is_empty() && lent.is_empty() {
+        if matching.is_empty() && lent.is_empty() {
             return None;
         }
         let mut input =

@@ -70,7 +70,8 @@ pub(crate) fn is_built_in(name: &str) -> bool {
 
 pub(crate) fn offered<'a>(
     agent: &Agent,
-    surroundings: &'a Surroundings, lent: &'a [Arc<lending::Tool>],
+    surroundings: &'a Surroundings,
+    lent: &'a [Arc<lending::Tool>],
     abilities: Abilities,
 ) -> Vec<ToolSpec<'a>> {
     let (profile, settings) = (Profile::of(agent), agent.settings.clone().unwrap_or_default());
@@ -90,10 +91,15 @@ pub(crate) fn offered<'a>(
         description: &tool.description,
         parameters: &tool.parameters,
     });
-    let lent = lent.iter().map(|tool| ToolSpec { name: &tool.name, description: &tool.description, parameters: &tool.parameters });
-let is_disabled = |name: &str| settings.disabled_tools.iter().any(|disabled| disabled == name);
+    let lent = lent.iter().map(|tool| ToolSpec {
+        name: &tool.name,
+        description: &tool.description,
+        parameters: &tool.parameters,
+    });
+    let is_disabled = |name: &str| settings.disabled_tools.iter().any(|disabled| disabled == name);
     built_in
-        .chain(external).chain(lent)
+        .chain(external)
+        .chain(lent)
         .filter(|tool| profile.allows(tool.name) && is_of_use(tool.name) && !is_disabled(tool.name))
         .collect()
 }

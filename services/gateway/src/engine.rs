@@ -3,16 +3,25 @@
 use std::time::Duration;
 
 use myelin_proto::{
-    access_service_client::AccessServiceClient, server_service_client::ServerServiceClient,
-    session_service_client::SessionServiceClient, workspace_service_client::WorkspaceServiceClient,
+    access_service_client::AccessServiceClient, agent_service_client::AgentServiceClient,
+    catalogue_service_client::CatalogueServiceClient, config_service_client::ConfigServiceClient,
+    conversation_service_client::ConversationServiceClient, debug_service_client::DebugServiceClient,
+    file_service_client::FileServiceClient, host_service_client::HostServiceClient,
+    preference_service_client::PreferenceServiceClient, project_service_client::ProjectServiceClient,
+    search_service_client::SearchServiceClient, server_service_client::ServerServiceClient,
+    session_service_client::SessionServiceClient, task_service_client::TaskServiceClient,
+    terminal_service_client::TerminalServiceClient, tool_service_client::ToolServiceClient,
+    workspace_service_client::WorkspaceServiceClient,
 };
-use myelin_service::{Authorized, Credential, EngineLink, Home, token};
+use myelin_service::{Authorized, Credential, Home, Link, Socket, token};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::error::{Code, Error};
 
 /// How long a call waits for an engine that is starting or restarting.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// The same for the indexer.
+const INDEXER_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The engine's API as the holder of one credential sees it. Replies may be of any size.
 #[derive(Debug, Clone)]
@@ -23,12 +32,70 @@ impl Engine {
         SessionServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
     }
 
+    pub(crate) fn conversations(&self) -> ConversationServiceClient<Authorized> {
+        ConversationServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn tasks(&self) -> TaskServiceClient<Authorized> {
+        TaskServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn files(&self) -> FileServiceClient<Authorized> {
+        FileServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn config(&self) -> ConfigServiceClient<Authorized> {
+        ConfigServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn preferences(&self) -> PreferenceServiceClient<Authorized> {
+        PreferenceServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn tools(&self) -> ToolServiceClient<Authorized> {
+        ToolServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn project(&self) -> ProjectServiceClient<Authorized> {
+        ProjectServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn host(&self) -> HostServiceClient<Authorized> {
+        HostServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn terminals(&self) -> TerminalServiceClient<Authorized> {
+        TerminalServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
     pub(crate) fn server(&self) -> ServerServiceClient<Authorized> {
         ServerServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
     }
 
     pub(crate) fn workspaces(&self) -> WorkspaceServiceClient<Authorized> {
         WorkspaceServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn catalogue(&self) -> CatalogueServiceClient<Authorized> {
+        CatalogueServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn agents(&self) -> AgentServiceClient<Authorized> {
+        AgentServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(crate) fn debug(&self) -> DebugServiceClient<Authorized> {
+        DebugServiceClient::new(self.0.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    /// For code that makes its own clients.
+    pub(crate) fn transport(&self) -> Authorized {
+        self.0.clone()
+    }
+
+    /// The indexer's API, as the same caller.
+    pub(crate) fn search(&self, indexer: &Link) -> SearchServiceClient<Authorized> {
+        SearchServiceClient::new(self.0.through(indexer))
     }
 
     pub(crate) fn access(&self) -> AccessServiceClient<Authorized> {
@@ -40,12 +107,16 @@ impl Engine {
 #[derive(Debug, Clone)]
 pub(crate) struct Upstream {
     home: Home,
-    link: EngineLink,
+    link: Link,
 }
 
 impl Upstream {
     pub(crate) fn new(home: Home) -> Self {
-        Self { link: EngineLink::new(&home, PATIENCE), home }
+        Self { link: Link::new(&home, Socket::Engine, PATIENCE), home }
+    }
+
+    pub(crate) fn link_to_indexer(&self) -> Link {
+        Link::new(&self.home, Socket::Indexer, INDEXER_PATIENCE)
     }
 
     pub(crate) fn as_caller(&self, credential: &Credential) -> Engine {

@@ -16,5 +16,7 @@ mod model;
 mod registry;
 mod rest;
 
+pub use edge::BasePath;
 pub use flags::Flags;
 pub use gateway::{Gateway, StartError};
+pub use registry::{Instance, instances};

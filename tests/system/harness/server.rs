@@ -21,6 +21,7 @@ use super::{
 pub enum Role {
     Engine,
     Gateway,
+    Indexer,
 }
 
 pub struct Server {
@@ -97,9 +98,10 @@ impl Server {
         self.start_again().await;
     }
 
-    /// Kills `up` and both roles.
+    /// Kills `up` and its roles.
     pub async fn crash(&mut self) {
-        let roles = [self.pid(Role::Engine).await, self.pid(Role::Gateway).await];
+        let roles =
+            [self.pid(Role::Engine).await, self.pid(Role::Gateway).await, self.pid(Role::Indexer).await];
         // Stopped first, so that it starts no successor and collects no role.
         self.signal(Signal::STOP);
         roles.into_iter().for_each(|pid| process::signal(pid, Signal::KILL));

@@ -158,11 +158,14 @@ pub(super) struct Loaded {
 
 impl Loaded {
     /// Blocks.
-    pub(super) fn read(workspace: &Workspace, trusted: bool) -> Self {
+    pub(super) fn read(workspace: &Workspace, trusted: bool, more: Vec<String>) -> Self {
         let mut loaded = Self::default();
         loaded.add(&workspace.sandbox.home().join(CONFIG_FILE), workspace.read_home_text(CONFIG_FILE), false);
         for path in PROJECT_FILES.iter().filter(|_| trusted).map(|name| workspace.root.join(name)) {
             loaded.add(&path, workspace.read_text(&path), true);
+        }
+        for text in more {
+            loaded.add(Path::new("the client's MCP settings"), Ok(Some(text)), false);
         }
         loaded
     }

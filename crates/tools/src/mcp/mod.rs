@@ -64,10 +64,11 @@ impl Servers {
     pub async fn refresh_with(&self, workspace: &Workspace, trusted: bool, more: &[String]) -> Listing {
         let closings = self.0.lock().closings;
         let (reader, more) = (workspace.clone(), more.to_vec());
-        let Loaded { entries, problems } = match blocking(move || Ok(Loaded::read(&reader, trusted, more))).await {
-            Ok(loaded) => loaded,
-            Err(problem) => return Listing { tools: Vec::new(), problems: vec![problem] },
-        };
+        let Loaded { entries, problems } =
+            match blocking(move || Ok(Loaded::read(&reader, trusted, more))).await {
+                Ok(loaded) => loaded,
+                Err(problem) => return Listing { tools: Vec::new(), problems: vec![problem] },
+            };
         let starting: Vec<_> = {
             let mut inner = self.0.lock();
             if inner.closings != closings {
@@ -169,7 +170,8 @@ impl Servers {
     /// they have no such server.
     pub async fn restart(&self, name: &str, workspace: &Workspace, trusted: bool) -> bool {
         let started = self.with_entries(workspace, trusted, |inner, mut entries| {
-            let server = Server::start(name.to_owned(), entries.remove(name)?, workspace.clone(), &inner.tasks);
+            let server =
+                Server::start(name.to_owned(), entries.remove(name)?, workspace.clone(), &inner.tasks);
             let phase = server.phase.clone();
             inner.servers.insert(name.to_owned(), server);
             Some(phase)

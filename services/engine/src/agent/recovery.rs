@@ -77,6 +77,7 @@ impl Core {
                 agent.interactions.is_empty() && agent.tasks.iter().all(|task| task.detached)
             }) {
                 self.cancel_turn(&agent_id, CancelReason::Abandoned);
+                self.withdraw_bound_prompts(&agent_id);
             }
         }
     }

@@ -145,7 +145,7 @@ impl Core {
         ModelFailure { failure, retry_after }: ModelFailure,
     ) {
         let (failed_attempt, max_attempts) =
-            (self.earlier_attempts(agent_id) + 1, self.config.max_attempts.get());
+            (self.earlier_attempts(agent_id) + 1, self.max_attempts(agent_id));
         // The next step compacts first.
         let can_shrink =
             failure.kind() == FailureKind::ContextOverflow && self.compaction_point(agent_id).is_some();

@@ -10,7 +10,7 @@ use ulid::Ulid;
 use uuid::Uuid;
 
 use super::Core;
-use crate::{config::Variables, limits};
+use crate::{config::Client, limits};
 
 /// What is absent stays as it is.
 #[derive(Default)]
@@ -27,7 +27,12 @@ pub(super) fn parse_metadata(json: &str) -> Result<Map<String, Value>, ApiError>
 }
 
 impl Core {
-    pub(crate) fn create(&mut self, workspace: &Workspace, patch: SessionPatch) -> Result<(), ApiError> {
+    pub(crate) fn create(
+        &mut self,
+        id: Option<String>,
+        workspace: &Workspace,
+        patch: SessionPatch,
+    ) -> Result<(), ApiError> {
         let settings = self.patched(self.config.default_settings(), &patch.settings, None)?;
         let SessionUpdated { title, custom_title, metadata_json, .. } = self.check_patch(patch)?;
         let session = Session {
@@ -39,7 +44,7 @@ impl Core {
             settings: Some(settings.clone()),
             ..Session::default()
         };
-        self.begin_as(session);
+        self.begin_as(id, session);
         self.record(
             MAIN_AGENT,
             Kind::AgentCreated(AgentCreated { delegation: None, settings: Some(settings), branch: None }),
@@ -52,22 +57,25 @@ impl Core {
         self.check_unoccupied()?;
         let updated = self.check_patch(patch)?;
         let original = self.timeline.session().clone();
-        self.begin_as(Session {
-            parent_id: as_child.then_some(original.id.clone()),
-            custom_title: updated.custom_title || original.custom_title,
-            title: updated.title.unwrap_or(original.title.clone()),
-            metadata_json: updated.metadata_json.unwrap_or(original.metadata_json.clone()),
-            archived_at_ms: None,
-            usage: None,
-            ..original
-        });
+        self.begin_as(
+            None,
+            Session {
+                parent_id: as_child.then_some(original.id.clone()),
+                custom_title: updated.custom_title || original.custom_title,
+                title: updated.title.unwrap_or(original.title.clone()),
+                metadata_json: updated.metadata_json.unwrap_or(original.metadata_json.clone()),
+                archived_at_ms: None,
+                usage: None,
+                ..original
+            },
+        );
         self.abort_everything();
         Ok(())
     }
 
-    fn begin_as(&mut self, session: Session) {
+    fn begin_as(&mut self, id: Option<String>, session: Session) {
         let session = Session {
-            id: format!("session_{}", Uuid::new_v4()),
+            id: id.unwrap_or_else(|| format!("session_{}", Uuid::new_v4())),
             epoch: format!("ep_{}", Ulid::generate()),
             created_at_ms: self.now_ms,
             updated_at_ms: self.now_ms,
@@ -189,11 +197,12 @@ impl Core {
         &self,
         mut settings: Settings,
         patch: &SettingsPatch,
-        client: Option<&Variables>,
+        client: Option<&Client>,
     ) -> Result<Settings, ApiError> {
         if let Some(alias) = patch.model.as_ref().filter(|alias| !alias.is_empty()) {
             settings.max_context_tokens = self.config.model(alias, client)?.max_context_tokens;
             settings.model.clone_from(alias);
+            settings.model_is_clients = client.is_some_and(Client::has_own_models);
         }
         if let Some(thinking) = &patch.thinking {
             limits::check_name("thinking", thinking)?;

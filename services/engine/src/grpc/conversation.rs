@@ -9,7 +9,8 @@ use crate::agent::Core;
 #[tonic::async_trait]
 impl ConversationService for Api {
     async fn compact(&self, request: Request<CompactRequest>) -> Reply<CompactResponse> {
-        let (caller, CompactRequest { session_id, instruction, client }) = (caller(&request)?, request.into_inner());
+        let (caller, CompactRequest { session_id, instruction, client }) =
+            (caller(&request)?, request.into_inner());
         let client = client_of(&caller, client)?;
         let compact = |core: &mut Core| {
             core.compact(instruction)?;

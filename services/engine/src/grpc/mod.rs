@@ -15,8 +15,8 @@ mod preferences;
 mod project;
 mod server;
 mod sessions;
-mod tools;
 mod terminals;
+mod tools;
 mod workspaces;
 
 use std::{
@@ -27,14 +27,16 @@ use std::{
 
 use futures_util::{Stream, StreamExt, stream};
 use myelin_proto::{
-    ApiError, ErrorReason, Role, MAX_IMPORT_BYTES, access_service_server::AccessServiceServer, agent_service_server::AgentServiceServer,
-    catalogue_service_server::CatalogueServiceServer, debug_service_server::DebugServiceServer,
-    conversation_service_server::ConversationServiceServer, feed_service_server::FeedServiceServer, file_service_server::FileServiceServer,
-    import_service_server::ImportServiceServer,
-    lending_service_server::LendingServiceServer, server_service_server::ServerServiceServer, session_service_server::SessionServiceServer,
-    config_service_server::ConfigServiceServer, preference_service_server::PreferenceServiceServer,
-    tool_service_server::ToolServiceServer, host_service_server::HostServiceServer, project_service_server::ProjectServiceServer,
-    terminal_service_server::TerminalServiceServer, task_service_server::TaskServiceServer, workspace_service_server::WorkspaceServiceServer,
+    ApiError, ErrorReason, MAX_IMPORT_BYTES, Role, access_service_server::AccessServiceServer,
+    agent_service_server::AgentServiceServer, catalogue_service_server::CatalogueServiceServer,
+    config_service_server::ConfigServiceServer, conversation_service_server::ConversationServiceServer,
+    debug_service_server::DebugServiceServer, feed_service_server::FeedServiceServer,
+    file_service_server::FileServiceServer, host_service_server::HostServiceServer,
+    import_service_server::ImportServiceServer, lending_service_server::LendingServiceServer,
+    preference_service_server::PreferenceServiceServer, project_service_server::ProjectServiceServer,
+    server_service_server::ServerServiceServer, session_service_server::SessionServiceServer,
+    task_service_server::TaskServiceServer, terminal_service_server::TerminalServiceServer,
+    tool_service_server::ToolServiceServer, workspace_service_server::WorkspaceServiceServer,
 };
 use myelin_service::grpc::{Listeners, Services};
 use tokio::net::{TcpListener, UnixListener};
@@ -54,7 +56,7 @@ fn services(api: &Api) -> Services {
         .add_service(SessionServiceServer::new(api.clone()).max_decoding_message_size(limits::REQUEST_BYTES))
         .add_service(ConversationServiceServer::new(api.clone()))
         .add_service(LendingServiceServer::new(api.clone()).max_decoding_message_size(limits::REQUEST_BYTES))
-.add_service(TaskServiceServer::new(api.clone()))
+        .add_service(TaskServiceServer::new(api.clone()))
         .add_service(FileServiceServer::new(api.clone()))
         .add_service(ProjectServiceServer::new(api.clone()))
         .add_service(HostServiceServer::new(api.clone()))

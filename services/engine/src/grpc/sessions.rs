@@ -16,7 +16,8 @@ use crate::{
 fn check_lender(site: &Site, terms: Option<&Terms>) -> Result<(), ApiError> {
     match terms.and_then(|terms| terms.lender_id.as_deref()) {
         Some(id) if !site.lenders.has(id) => {
-            Err(ApiError::new(ErrorReason::Unavailable, "the prompt's lender has no open stream").at("terms.lender_id"))
+            Err(ApiError::new(ErrorReason::Unavailable, "the prompt's lender has no open stream")
+                .at("terms.lender_id"))
         }
         _ => Ok(()),
     }
@@ -49,7 +50,7 @@ impl Api {
 #[tonic::async_trait]
 impl SessionService for Api {
     type WatchSessionStream = Streamed<WatchSessionResponse>;
-type ListEventsStream = Streamed<ListEventsResponse>;
+    type ListEventsStream = Streamed<ListEventsResponse>;
 
     async fn create_session(&self, request: Request<CreateSessionRequest>) -> Reply<CreateSessionResponse> {
         Ok(Response::new(CreateSessionResponse {
@@ -122,7 +123,9 @@ type ListEventsStream = Streamed<ListEventsResponse>;
             metadata_json: request.metadata_json,
             settings: request.settings.unwrap_or_default(),
             client,
-            terms: request.terms, steer: request.steer,submitted_by: caller.name,
+            terms: request.terms,
+            steer: request.steer,
+            submitted_by: caller.name,
             blocked: blocked.map(|reason| HookResult { event: event.name().to_owned(), reason }),
         };
         let prompt = session.submit(submission, may_repeat).await?;
@@ -179,7 +182,7 @@ type ListEventsStream = Streamed<ListEventsResponse>;
 
     async fn attach_client(&self, request: Request<AttachClientRequest>) -> Reply<AttachClientResponse> {
         let (caller, AttachClientRequest { session_id, client }) = (caller(&request)?, request.into_inner());
-let client = client_of(&caller, client)?.ok_or_else(|| ApiError::invalid("client", "is required"))?;
+        let client = client_of(&caller, client)?.ok_or_else(|| ApiError::invalid("client", "is required"))?;
         let attach = |core: &mut Core| {
             core.attach_client(client);
             Ok(AttachClientResponse {})

@@ -37,7 +37,10 @@ impl WorkspaceService for Api {
         }))
     }
 
-    async fn remove_workspace(&self, request: Request<RemoveWorkspaceRequest>) -> Reply<RemoveWorkspaceResponse> {
+    async fn remove_workspace(
+        &self,
+        request: Request<RemoveWorkspaceRequest>,
+    ) -> Reply<RemoveWorkspaceResponse> {
         self.0.remove_workspace(&request.get_ref().workspace_id).await?;
         Ok(Response::new(RemoveWorkspaceResponse {}))
     }
@@ -45,17 +48,15 @@ impl WorkspaceService for Api {
     async fn list_skills(&self, request: Request<ListSkillsRequest>) -> Reply<ListSkillsResponse> {
         let workspace = self.0.workspace(&request.get_ref().workspace_id).await?;
         let client = client_of(&caller(&request)?, request.into_inner().client)?;
-let place = self.0.tool_workspace(&workspace.root, &workspace.id, client.as_deref());
-let skills = self.0.skills(place, client.as_deref()).await.into_iter().map(
-                |skill| Skill {
-                    path: skill.path.display().to_string(),
-                    name: skill.name,
-                    description: skill.description,
-                    in_project: skill.in_project,
-                    for_model: skill.for_model,
-                    for_users: skill.for_users,
-                },
-            );
+        let place = self.0.tool_workspace(&workspace.root, &workspace.id, client.as_deref());
+        let skills = self.0.skills(place, client.as_deref()).await.into_iter().map(|skill| Skill {
+            path: skill.path.display().to_string(),
+            name: skill.name,
+            description: skill.description,
+            in_project: skill.in_project,
+            for_model: skill.for_model,
+            for_users: skill.for_users,
+        });
         Ok(Response::new(ListSkillsResponse { skills: skills.collect() }))
     }
 

@@ -320,7 +320,10 @@ impl Actor {
         let starts_turn = events.iter().any(|event| matches!(event.kind, Some(event::Kind::TurnStarted(_))));
         let is_first = starts_turn && !std::mem::replace(&mut self.announced, true);
         // Most turns have no hooks, and know it.
-        if self.jobs.surroundings.get().is_some_and(|found| found.hooks.is_empty()) && !is_first && !self.jobs.lenders.has_hooks() {
+        if self.jobs.surroundings.get().is_some_and(|found| found.hooks.is_empty())
+            && !is_first
+            && !self.jobs.lenders.has_hooks()
+        {
             return;
         }
         let state = self.core.timeline().state();

@@ -1,10 +1,11 @@
 //! Reads of one session: the actor gives what is open at one position, and the store adds what had settled.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
 use myelin_proto::{
     AgentTimeline, ApiError, ErrorReason, GetPromptResponse, GetTimelineRequest, GetTimelineResponse, Item,
-    ListBatchesResponse, MAIN_AGENT, MAX_PAGE_TURNS, SessionState, Task, get_timeline_request::Cursor, item,
+    ListBatchesResponse, MAIN_AGENT, MAX_PAGE_TURNS, SessionState, Task, Turn, get_timeline_request::Cursor,
+    item,
 };
 use myelin_store::{Direction, ItemSelection};
 
@@ -44,6 +45,7 @@ fn copy_with_turn_of(state: &SessionState, wanted: Option<&str>) -> SessionState
             todos: agent.todos.clone(),
             compaction: agent.compaction.clone(),
             summary: agent.summary.clone(),
+            plan_turns: agent.plan_turns.clone(),
             batch,
             turn_count,
             queue_held,
@@ -84,6 +86,9 @@ impl Handle {
             };
             if request.include_recent {
                 self.add_recent(agent, position).await?;
+            } else if request.page_size > 0 && page.end == agent.turn_count.max(1) {
+                // What outlasted an undo goes with the newest page.
+                self.add_entities(agent, position, page.end).await?;
             }
         }
         Ok(GetTimelineResponse { state: Some(state), has_more })
@@ -103,9 +108,18 @@ impl Handle {
     }
 
     pub(super) async fn add_recent(&self, agent: &mut AgentTimeline, position: u64) -> Result<(), ApiError> {
+        self.add_entities(agent, position, agent.turn_count.saturating_sub(RECENT_TURNS)).await
+    }
+
+    async fn add_entities(
+        &self,
+        agent: &mut AgentTimeline,
+        position: u64,
+        from_turn: u32,
+    ) -> Result<(), ApiError> {
         let read = restore::Read {
             // Prompts and tasks outlast an undo of their turns.
-            turns: agent.turn_count.saturating_sub(RECENT_TURNS)..u32::MAX,
+            turns: from_turn..u32::MAX,
             selection: ItemSelection::Entities,
             direction: Direction::NewestFirst,
             max_bytes: limits::READ_BYTES,
@@ -122,6 +136,19 @@ impl Handle {
         let page = restore::items(&self.engine.store, &self.session_id, agent.id(), read).await?;
         myelin_timeline::attach(agent, position, page.items);
         Ok(page.turns)
+    }
+
+    /// By agent and turn number.
+    pub(crate) async fn read_running_turns<T: Send + 'static>(
+        &self,
+        read: fn(&Turn) -> T,
+    ) -> Result<HashMap<(String, u32), T>, ApiError> {
+        self.visit(move |actor| {
+            let agents = actor.core.timeline().state().agents.iter();
+            let running = agents.filter_map(|agent| Some((agent.id(), agent.running_turn()?)));
+            running.map(|(agent_id, turn)| ((agent_id.to_owned(), turn.number), read(turn))).collect()
+        })
+        .await
     }
 
     pub(crate) async fn batches(

@@ -53,7 +53,7 @@ pub(crate) async fn call(
         reporter.send(Report::Warning(problem)).await;
     }
     let lent = site.lenders.tools();
-let tools = toolbox::offered(&agent, surroundings, &lent, model.endpoint.abilities);
+    let tools = toolbox::offered(&agent, surroundings, &lent, model.endpoint.abilities);
     // Some providers refuse a request whose input and output limit together exceed the window.
     let room =
         model.max_context_tokens.saturating_sub(context_tokens + context_tokens / 10).max(MIN_OUTPUT_TOKENS);
@@ -100,7 +100,11 @@ let tools = toolbox::offered(&agent, surroundings, &lent, model.endpoint.abiliti
     if segments.iter().all(|segment| segment.signature.is_none()) {
         segments.clear();
     }
-    let objection = if may_be_held && calls.is_empty() { site.run_hooks(&surroundings.hooks, Event::Stop, "", || json!({"stop_hook_active": false})).await } else { None };
+    let objection = if may_be_held && calls.is_empty() {
+        site.run_hooks(&surroundings.hooks, Event::Stop, "", || json!({"stop_hook_active": false})).await
+    } else {
+        None
+    };
     let calls = plans::plan(site, calls, tools.iter().map(|tool| tool.name.to_owned()).collect()).await;
     Ok(ModelReply { reply, calls, segments, objection })
 }

@@ -22,7 +22,7 @@ pub(super) async fn plan(site: &Site, calls: Vec<Call>, offered: Vec<String>) ->
     let surroundings = site.surroundings().await;
     let (workspace, config) = (surroundings.workspace.clone(), site.engine.config.current());
     let mcp_tools = surroundings.mcp_tools.clone();
-let mut planned = blocking(move || {
+    let mut planned = blocking(move || {
         let planned = calls.into_iter().map(|call| {
             let arguments = if call.arguments.is_empty() { "{}" } else { &call.arguments };
             // Parsed in full, since what is passed on as JSON must not trip a stricter or shallower parser.

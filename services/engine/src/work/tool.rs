@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 use super::Reporter;
 use crate::{
     agent::{Report, ToolResult, ToolWork},
-    lending, sessions::Handle,
+    lending,
+    sessions::Handle,
     site::Site,
     toolbox,
 };
@@ -43,7 +44,7 @@ pub(crate) async fn run(
             site.mcp.call(&name, &arguments, workspace, cancel.clone()).await
         }
         ToolWork::Lent(call) => return cancel.run_until_cancelled(lending::call_tool(&site, call)).await,
-ToolWork::Skill { name, arguments } => {
+        ToolWork::Skill { name, arguments } => {
             let skills = &cancel.run_until_cancelled(site.surroundings()).await?.skills;
             let skill = skills.iter().find(|skill| skill.name == name && skill.for_model);
             return Some(

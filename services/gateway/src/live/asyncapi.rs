@@ -61,7 +61,7 @@ impl Components {
     }
 }
 
-pub(crate) fn asyncapi() -> impl Serialize {
+pub(crate) fn asyncapi(base_path: String) -> impl Serialize {
     let mut types = Components::default();
     let v1_request =
         AllOfBuilder::new().item(types.add::<v1::control::Head>()).item(types.add::<v1::control::Request>());
@@ -83,7 +83,8 @@ pub(crate) fn asyncapi() -> impl Serialize {
         components: types,
     };
     for (version, action, name, payload) in messages {
-        let channel = || Channel { address: format!("/api/{version}/ws"), messages: BTreeMap::new() };
+        let channel =
+            || Channel { address: format!("{base_path}/api/{version}/ws"), messages: BTreeMap::new() };
         document.channels.entry(version).or_insert_with(channel).messages.insert(name, Message { payload });
         let operation =
             || Operation { action, channel: Ref::new(format!("#/channels/{version}")), messages: Vec::new() };
@@ -99,7 +100,7 @@ mod tests {
 
     #[test]
     fn every_reference_leads_somewhere() {
-        let document = serde_json::to_value(asyncapi()).unwrap();
+        let document = serde_json::to_value(asyncapi(String::new())).unwrap();
         let text = document.to_string();
         let targets: Vec<_> = text.split(r#""$ref":""#).skip(1).collect();
         assert!(text.contains("transcript.ops") && text.contains("tool_call.delta"));

@@ -19,14 +19,24 @@ mod view;
 use std::{cell::OnceCell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use myelin_proto::terminal_service_client::TerminalServiceClient;
+use myelin_service::Authorized;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use ulid::Ulid;
 
-pub(crate) use self::{asyncapi::asyncapi, connection::ConnectionInfo, upgrade::router};
+pub(crate) use self::{
+    asyncapi::asyncapi,
+    connection::ConnectionInfo,
+    upgrade::{handshake, router},
+};
 use self::{connection::Connection, hub::Hubs, outbox::Ending};
-use crate::{access::Authenticator, engine::Upstream};
+use crate::{
+    access::{Authenticator, Caller},
+    engine::Upstream,
+    error::{Code, Error},
+};
 
 /// How long a shutdown waits for sockets to take their close frames.
 const CLOSING_GRACE: Duration = Duration::from_secs(1);
@@ -39,6 +49,7 @@ pub(crate) struct Live {
 
 struct Shared {
     server_id: String,
+    on_loopback: bool,
     authenticator: Authenticator,
     hubs: Arc<Hubs>,
     connections: Mutex<BTreeMap<Ulid, Arc<Connection>>>,
@@ -46,9 +57,15 @@ struct Shared {
 }
 
 impl Live {
-    pub(crate) fn start(upstream: Upstream, authenticator: Authenticator, server_id: String) -> Self {
+    pub(crate) fn start(
+        upstream: Upstream,
+        authenticator: Authenticator,
+        server_id: String,
+        on_loopback: bool,
+    ) -> Self {
         let shared = Arc::new(Shared {
             server_id,
+            on_loopback,
             authenticator,
             hubs: Hubs::new(upstream.clone()),
             connections: Mutex::default(),
@@ -69,6 +86,15 @@ impl Live {
         }
     }
 
+    /// For a socket of another protocol.
+    pub(crate) fn spawn_socket(&self, socket: impl Future<Output = ()> + Send + 'static) {
+        self.shared.sockets.spawn(socket);
+    }
+
+    pub(crate) fn terminals(&self, caller: &Caller) -> Result<TerminalServiceClient<Authorized>, Error> {
+        self.shared.terminals(caller)
+    }
+
     /// Oldest first.
     pub(crate) fn connections(&self) -> Vec<ConnectionInfo> {
         self.shared.all_connections().iter().map(|connection| connection.info()).collect()
@@ -76,6 +102,14 @@ impl Live {
 }
 
 impl Shared {
+    /// The one way to terminals, for routes and frames alike.
+    fn terminals(&self, caller: &Caller) -> Result<TerminalServiceClient<Authorized>, Error> {
+        if !self.on_loopback {
+            return Err(Error::new(Code::Invalid, "terminals are served only on a loopback address"));
+        }
+        Ok(caller.engine.terminals())
+    }
+
     fn all_connections(&self) -> Vec<Arc<Connection>> {
         self.connections.lock().values().cloned().collect()
     }

@@ -41,9 +41,14 @@ async fn watch(
                 announce(shared, &notice);
                 unseat(shared, &session.id);
             }
-            Some(Kind::Session(_) | Kind::WorkspaceCreated(_) | Kind::WorkspaceUpdated(_)) => {
-                announce(shared, &notice)
-            }
+            Some(
+                Kind::Session(_)
+                | Kind::WorkspaceCreated(_)
+                | Kind::WorkspaceUpdated(_)
+                | Kind::WorkspaceRemoved(_)
+                | Kind::ConfigChanged(_)
+                | Kind::ConfigWarnings(_),
+            ) => announce(shared, &notice),
             None => {}
         }
         // The notices that were missed come after `Watching`, though they are older.

@@ -38,7 +38,21 @@ pub(crate) fn router(live: Live) -> Router {
 }
 
 fn accept(live: &Live, protocol: Protocol, caller: Caller, peer: Peer, mut request: Request) -> Response {
-    let mut response = match create_response_with_body(&request, Body::empty) {
+    let response = handshake(&request);
+    if !response.status().is_informational() {
+        return response;
+    }
+    let user_agent = request.headers().get(USER_AGENT).and_then(|value| value.to_str().ok());
+    let user_agent = user_agent.map(|text| text.chars().take(MAX_USER_AGENT_CHARS).collect());
+    let connection = Arc::new(Connection::new(protocol, caller, peer.0, user_agent));
+    let upgrade = hyper::upgrade::on(&mut request);
+    live.shared.sockets.spawn(connection::serve(live.shared.clone(), connection, upgrade));
+    response
+}
+
+/// The answer that switches protocols, or else a refusal.
+pub(crate) fn handshake(request: &Request) -> Response {
+    let mut response = match create_response_with_body(request, Body::empty) {
         Ok(response) => response,
         Err(error) => return (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
     };
@@ -47,10 +61,5 @@ fn accept(live: &Live, protocol: Protocol, caller: Caller, peer: Peer, mut reque
         offered.set_sensitive(true);
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, offered);
     }
-    let user_agent = request.headers().get(USER_AGENT).and_then(|value| value.to_str().ok());
-    let user_agent = user_agent.map(|text| text.chars().take(MAX_USER_AGENT_CHARS).collect());
-    let connection = Arc::new(Connection::new(protocol, caller, peer.0, user_agent));
-    let upgrade = hyper::upgrade::on(&mut request);
-    live.shared.sockets.spawn(connection::serve(live.shared.clone(), connection, upgrade));
     response
 }

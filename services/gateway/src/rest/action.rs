@@ -41,9 +41,7 @@ fn separated(path: &str) -> Option<String> {
 pub(super) async fn not_found(request: Request) -> Response {
     let (head, body) = request.into_parts();
     match head.uri.path().rsplit_once(MARK) {
-        Some((resource, action))
-            if head.method == Method::POST && resource.starts_with("/api/v1/") =>
-        {
+        Some((resource, action)) if head.method == Method::POST && resource.starts_with("/api/v1/") => {
             // The body is read so that the connection stays usable.
             let refusal = receive(body).await.err();
             refusal

@@ -173,3 +173,4 @@ endpoint!();
 endpoint!(A);
 endpoint!(A, B);
 endpoint!(A, B, C);
+endpoint!(A, B, C, D);

@@ -16,7 +16,7 @@ use crate::{
         words::{InterruptReason, ToolProgress, Verdict, failure_code},
     },
     model::{
-        ApprovalItem, ContentPart, Display, PendingInteraction, QuestionItem, RawJson, Session, Time,
+        ApprovalItem, Config, ContentPart, Display, PendingInteraction, QuestionItem, RawJson, Session, Time,
         TurnReason, Workspace,
     },
 };
@@ -26,6 +26,13 @@ typed_objects! {
     enum Body<'a> in "camelCase" {
         "event.workspace.created" => WorkspaceCreated { workspace: Workspace<'a> },
         "event.workspace.updated" => WorkspaceUpdated { workspace: Workspace<'a> },
+        "event.workspace.deleted" => WorkspaceDeleted {
+            #[serde(rename = "workspace_id")]
+            workspace_id: &'a str,
+            root: &'a str,
+        },
+        "event.config.changed" => ConfigChanged { changed_fields: &'a [String], config: Config<'a> },
+        "event.config.warning" => ConfigWarning { warnings: Vec<ConfigWarning<'a>> },
         "event.session.created" => SessionCreated { session: Session<'a> },
         "event.session.archived" => SessionArchived {
             #[serde(rename = "workspace_id")]
@@ -206,6 +213,9 @@ impl Body<'_> {
         match self {
             WorkspaceCreated { .. }
             | WorkspaceUpdated { .. }
+            | WorkspaceDeleted { .. }
+            | ConfigChanged { .. }
+            | ConfigWarning { .. }
             | SessionCreated { .. }
             | SessionDeleted { .. }
             | SessionArchived { .. }
@@ -390,4 +400,9 @@ pub(crate) struct QuestionDismissed<'a> {
     pub dismissed_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved_by: Option<&'a str>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(crate) struct ConfigWarning<'a> {
+    pub message: &'a str,
 }

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use self::body::Body;
 pub(crate) use self::body::Class;
 use super::transcript;
-use crate::model::Time;
+use crate::model::{Config, Time};
 
 /// The `session_id` of events that are in no session's log.
 const NO_SESSION: &str = "__global__";
@@ -132,8 +132,21 @@ pub(crate) fn news(notice: &proto::WatchServerResponse) -> Option<Frame<'_>> {
         Notice::WorkspaceUpdated(workspace) => {
             Some(global(NO_SESSION, Body::WorkspaceUpdated { workspace: workspace.into() }))
         }
+        Notice::WorkspaceRemoved(removed) => Some(global(
+            NO_SESSION,
+            Body::WorkspaceDeleted { workspace_id: &removed.id, root: &removed.root },
+        )),
         Notice::SessionDeleted(session) => {
             Some(global(&session.id, Body::SessionDeleted { workspace_id: &session.workspace_id }))
+        }
+        Notice::ConfigChanged(changed) => {
+            let (changed_fields, config) = (&changed.changed_keys, Config(&changed.config_json));
+            Some(global(NO_SESSION, Body::ConfigChanged { changed_fields, config }))
+        }
+        Notice::ConfigWarnings(all) => {
+            let warnings =
+                all.warnings.iter().map(|warning| body::ConfigWarning { message: &warning.message });
+            Some(global(NO_SESSION, Body::ConfigWarning { warnings: warnings.collect() }))
         }
         Notice::Session(news) => {
             let (session, event) = (news.session.as_ref()?, news.event.as_ref()?);

@@ -12,7 +12,7 @@ use crate::dialect::ids::Id;
 #[derive(Default, Serialize, ToSchema)]
 #[schema(as = v3::History)]
 pub(crate) struct History<'a> {
-    messages: Vec<Message<'a>>,
+    pub messages: Vec<Message<'a>>,
     has_more: bool,
     /// The step that is running. Its unfinished text comes from the socket's replay.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -25,7 +25,7 @@ pub(crate) use self::{
     stream::{catch_up, news, of_update, present},
 };
 use super::{ids::Id, words::ToolProgress};
-use crate::model::{Session, Time, Todo, Workspace};
+use crate::model::{Config, Session, Time, Todo, Workspace};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = v3::Message)]
@@ -71,6 +71,8 @@ typed_objects! {
             #[serde(skip_serializing_if = "Vec::is_empty")]
             changed_fields: Vec<&'static str>,
         },
+        "config" => Config { config: Config<'a>, changed_fields: &'a [String] },
+        "config.warning" => ConfigWarning { warnings: Vec<&'a str> },
         "workspace" => Workspace { subtype: &'static str, workspace: Workspace<'a> },
     }
 }

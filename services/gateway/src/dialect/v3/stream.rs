@@ -136,8 +136,18 @@ pub(crate) fn news(notice: &proto::WatchServerResponse) -> Option<Message<'_>> {
         Notice::WorkspaceUpdated(workspace) => {
             Body::Workspace { subtype: "updated", workspace: workspace.into() }
         }
+        Notice::WorkspaceRemoved(workspace) => {
+            Body::Workspace { subtype: "deleted", workspace: workspace.into() }
+        }
         Notice::SessionDeleted(session) => {
             Body::Session { subtype: "deleted", session: session.into(), changed_fields: Vec::new() }
+        }
+        Notice::ConfigChanged(changed) => Body::Config {
+            config: crate::model::Config(&changed.config_json),
+            changed_fields: &changed.changed_keys,
+        },
+        Notice::ConfigWarnings(all) => {
+            Body::ConfigWarning { warnings: all.warnings.iter().map(|warning| &*warning.message).collect() }
         }
         Notice::Session(news) => {
             let (subtype, changed_fields) = session_change(news.event.as_ref()?.kind.as_ref()?)?;

@@ -1,10 +1,12 @@
 //! The plans that an agent has put up for review.
 
-use myelin_proto::{self as proto, AgentTimeline, InteractionState, interaction, tool_display};
+use myelin_proto::{
+    self as proto, AgentTimeline, GetTimelineRequest, InteractionState, get_timeline_request::Cursor,
+    interaction, tool_display,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::visit_turns;
 use crate::{
     access::{Caller, Need},
     dialect::ids::Id,
@@ -48,11 +50,11 @@ struct PlanItem<'a> {
     #[serde(flatten)]
     plan: PlanReview<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    review: Option<Verdict<'a>>,
+    review: Option<PlanVerdict<'a>>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Verdict<'a> {
+struct PlanVerdict<'a> {
     /// `pending`, `approved`, `rejected` or `cancelled`.
     state: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,7 +63,7 @@ struct Verdict<'a> {
     feedback: Option<&'a str>,
 }
 
-impl<'a> From<&'a proto::Interaction> for Verdict<'a> {
+impl<'a> From<&'a proto::Interaction> for PlanVerdict<'a> {
     fn from(asked: &'a proto::Interaction) -> Self {
         let response = match &asked.kind {
             Some(interaction::Kind::Approval(approval)) => approval.response.as_ref(),
@@ -106,7 +108,21 @@ async fn list(
     Query(PlanQuery { agent_id: AgentId(agent_id), tool_call_id }): Query<PlanQuery>,
 ) -> Outcome<PlanList<'static>> {
     let mut found = Vec::new();
-    visit_turns(&caller, &session_id, &agent_id, |timeline| found.extend(plans_in(timeline))).await?;
+    let read = async |turn: Option<u32>| {
+        let request = GetTimelineRequest {
+            session_id: session_id.clone(),
+            agent_id: Some(agent_id.clone()),
+            page_size: turn.is_some().into(),
+            cursor: turn.map(Cursor::FromTurn),
+            include_recent: false,
+        };
+        let state =
+            caller.engine.sessions().get_timeline(request).await?.into_inner().state.unwrap_or_default();
+        Ok::<_, Error>(state.agents.into_iter().find(|agent| agent.id() == agent_id).unwrap_or_default())
+    };
+    for turn in read(None).await?.plan_turns {
+        found.extend(plans_in(&read(Some(turn)).await?));
+    }
     if let Some(id) = tool_call_id {
         found.retain(|plan| plan.tool_call_id == id);
         if found.is_empty() {
@@ -118,7 +134,7 @@ async fn list(
         turn_id: Id::Turn(found.turn),
         source: if found.review.is_some() { "interaction" } else { "display" },
         plan: (&found.plan).into(),
-        review: found.review.as_ref().map(Verdict::from),
+        review: found.review.as_ref().map(PlanVerdict::from),
     });
     Ok(Reply::new(PlanList { agent_id: &agent_id, plans: plans.collect() }))
 }

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use crate::{
     access::{Caller, Need},
     envelope::Reply,
+    error::{Code, Error},
     live::ConnectionInfo,
     model::Time,
     rest::{
@@ -25,6 +26,7 @@ pub(super) fn routes() -> Vec<Route> {
         Route::get("/api/v1/meta", meta).needs(Need::Viewer).summary("The server's version and id"),
         Route::get("/api/v1/auth", auth).needs(Need::Viewer).summary("Whether a model is ready to use"),
         Route::get("/api/v1/connections", connections).summary("This gateway's open sockets"),
+        Route::post("/api/v1/shutdown", shutdown).summary("Let running work finish, then stop the server"),
     ]
 }
 
@@ -34,6 +36,12 @@ struct Health {
 }
 
 async fn health() -> Outcome<Health> {
+    Ok(Reply::new(Health { ok: true }))
+}
+
+async fn shutdown(State(app): State<Arc<App>>) -> Outcome<Health> {
+    let forbidden = || Error::new(Code::Forbidden, "off loopback, this needs --allow-remote-shutdown");
+    app.stop_request.as_ref().ok_or_else(forbidden)?.cancel();
     Ok(Reply::new(Health { ok: true }))
 }
 

@@ -1,12 +1,13 @@
 //! The folders that sessions work in.
 
 use myelin_proto::{
-    GetWorkspaceRequest, ListWorkspacesRequest, RegisterWorkspaceRequest, RemoveWorkspaceRequest, UpdateWorkspaceRequest,
+    GetWorkspaceRequest, ListWorkspacesRequest, RegisterWorkspaceRequest, RemoveWorkspaceRequest,
+    UpdateWorkspaceRequest,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Deleted;
+use super::{Deleted, Nothing};
 use crate::{
     access::{Caller, Need},
     envelope::Reply,
@@ -116,6 +117,6 @@ async fn remove(caller: Caller, Path(workspace_id): Path<String>) -> Outcome<Del
 #[derive(Deserialize, ToSchema)]
 struct AddedFolder {}
 
-async fn add_folder(_: Body<AddedFolder>) -> Outcome<()> {
+async fn add_folder(_: Body<AddedFolder>) -> Outcome<Nothing> {
     Err(Error::unsupported("path", "a second folder in a workspace; open a folder that holds both"))
 }
