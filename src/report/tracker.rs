@@ -197,10 +197,10 @@ impl Tracker {
     fn read_call(&mut self, agent: &str, call: &ToolCall) {
         let (state, id, name) = (call.state(), &call.id, &call.name);
         self.advance(agent, id, name, Stage::Known);
-        // A failed call may have been rejected, so only these two are known to have started.
-        if matches!(state, ToolCallState::Running | ToolCallState::Done)
-            && self.advance(agent, id, name, Stage::Started)
-        {
+        // A call that asked and failed may have been rejected, and so never started.
+        let has_started = matches!(state, ToolCallState::Running | ToolCallState::Done)
+            || (state == ToolCallState::Failed && call.approval_id.is_none());
+        if has_started && self.advance(agent, id, name, Stage::Started) {
             let (input, plan) = (call.input_json().to_owned(), call.plan.clone().unwrap_or_default());
             let (agent, id, name) = (agent.to_owned(), id.clone(), name.clone());
             self.reports.push(Report::ToolStarted { agent, id, name, input, plan });
