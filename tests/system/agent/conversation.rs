@@ -78,6 +78,7 @@ async fn a_fork_goes_its_own_way_and_outlives_its_original() {
     let original = server.yolo_session().await;
     original.run("shared").await;
     let fork = server.api.session(original.post(":fork", json!({})).await["id"].text());
+    assert_eq!(fork.get("").await["title"], "Fork: shared");
     let child = original.post("/children", json!({"title": "Child"})).await;
     assert_eq!(original.get("/children").await["items"].column("id"), [child["id"].text()]);
     original.run("only there").await;

@@ -26,6 +26,16 @@ pub(super) fn parse_metadata(json: &str) -> Result<Map<String, Value>, ApiError>
         .map_err(|error| ApiError::invalid("metadata", format!("must be a JSON object: {error}")))
 }
 
+/// Tells a copy from its original in a list. An empty title is left for the first prompt to fill.
+fn title_of_copy(original: &str, as_child: bool) -> String {
+    if original.is_empty() {
+        return String::new();
+    }
+    let mut title = format!("{}: {original}", if as_child { "Child" } else { "Fork" });
+    title.truncate(title.floor_char_boundary(limits::TITLE_BYTES));
+    title
+}
+
 impl Core {
     pub(crate) fn create(
         &mut self,
@@ -55,6 +65,7 @@ impl Core {
     /// Turns this copy of a session into a new one. The original's running work stays the original's.
     pub(crate) fn fork(&mut self, patch: SessionPatch, as_child: bool) -> Result<(), ApiError> {
         self.check_unoccupied()?;
+        let title = patch.title.clone();
         let updated = self.check_patch(patch)?;
         let original = self.timeline.session().clone();
         self.begin_as(
@@ -62,7 +73,7 @@ impl Core {
             Session {
                 parent_id: as_child.then_some(original.id.clone()),
                 custom_title: updated.custom_title || original.custom_title,
-                title: updated.title.unwrap_or(original.title.clone()),
+                title: title.unwrap_or_else(|| title_of_copy(&original.title, as_child)),
                 metadata_json: updated.metadata_json.unwrap_or(original.metadata_json.clone()),
                 archived_at_ms: None,
                 usage: None,
