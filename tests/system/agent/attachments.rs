@@ -63,6 +63,8 @@ async fn an_attached_file_can_be_read_by_tools_after_its_upload_is_deleted() {
     let media = download(&server.api, &session.path(&format!("/media/{id}")), None).await;
     assert_eq!(media.text().await.unwrap(), "remember the milk");
     assert_eq!(session.messages().await[0]["content"][1]["file_id"], id);
+    let transcript = session.get("/transcript?agent_id=main").await;
+    assert_eq!(transcript["attachments"][0]["source"], json!({"kind": "file", "fileId": id}));
     session.run("and").await;
     let told = server.model.last_request("and").messages("user")[0].to_string();
     let path = told.split([' ', ']']).find(|word| word.ends_with("/notes.txt")).unwrap();

@@ -35,6 +35,11 @@ enum Source {
     SessionMedia {
         file_id: String,
     },
+    /// Clients offer to open a file only if it is named as an upload. The session's copy has the same id.
+    #[serde(rename_all = "camelCase")]
+    File {
+        file_id: String,
+    },
 }
 
 /// The ids of some content's attachments. The owner is the turn that it began, or else the steered prompt.
@@ -49,6 +54,9 @@ impl Attachment {
     fn new(attachment_id: String, attachment: &proto::Attachment) -> Self {
         let source = match &attachment.source {
             Some(attachment::Source::Url(url)) => Some(Source::Url { url: url.clone() }),
+            _ if attachment.kind() == proto::AttachmentKind::File => {
+                attachment.file_id().map(|id| Source::File { file_id: id.to_owned() })
+            }
             _ => attachment.file_id().map(|id| Source::SessionMedia { file_id: id.to_owned() }),
         };
         let family = match attachment.kind() {
