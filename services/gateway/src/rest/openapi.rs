@@ -142,9 +142,13 @@ fn operation(route: &Route, signature: &Signature) -> Value {
             "200": { "description": "The file.", "content": { "*/*": {} } },
             "206": { "description": "The part that `Range` asks for.", "content": { "*/*": {} } },
             "416": { "description": "The range lies outside the file." },
-            "default": { "description": "A failure.", "content": { JSON: { "schema": reference(FAILURE) } } },
+            "304": { "description": "The file still has the tag in `If-None-Match`." },
         });
     }
+    operation["responses"]["default"] = json!({
+        "description": "A failure that has a status of its own, such as 401, 403, 413 or 429.",
+        "content": { JSON: { "schema": reference(FAILURE) } },
+    });
     if route.need == Need::Nothing {
         operation["security"] = json!([]);
     }
@@ -187,6 +191,14 @@ mod tests {
         assert!(!references.is_empty());
         for (pointer, _) in references.iter().map(|rest| rest.split_once('"').unwrap()) {
             assert!(document.pointer(pointer).is_some(), "{pointer}");
+        }
+    }
+
+    #[test]
+    fn every_route_describes_the_refusals_of_the_guards() {
+        for route in routes::all() {
+            let fallback = &operation(&route, &Signature::of(&route))["responses"]["default"];
+            assert_eq!(fallback["content"][JSON]["schema"], reference(FAILURE), "{}", route.path);
         }
     }
 
