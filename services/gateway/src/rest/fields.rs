@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use myelin_proto::{MAIN_AGENT, SettingsPatch};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use crate::{error::Error, model::PermissionMode};
 
 /// A string that is not empty.
-#[derive(Debug, PartialEq, Eq, Deserialize, ToSchema)]
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
 #[schema(as = NonEmptyString)]
 pub(super) struct Text(String);

@@ -183,6 +183,15 @@ mod tests {
         }
     }
 
+    /// A field that serde skips in one direction is left out of the schema altogether.
+    #[test]
+    fn a_field_that_travels_one_way_is_described() {
+        let schemas = &document(&routes::all())["components"]["schemas"];
+        for (schema, field) in [("McpEntry", "name"), ("McpEntry", "envKeys"), ("ConfigPatch", "yolo")] {
+            assert!(schemas[schema]["properties"][field].is_object(), "{schema}.{field}");
+        }
+    }
+
     #[test]
     fn every_reference_leads_to_a_schema() {
         let document = document(&routes::all());

@@ -44,10 +44,10 @@ struct ConfigPatch {
     permission: Option<ConfigTable>,
     hooks: Option<Vec<ConfigTable>>,
     /// Stands for a `default_permission_mode` of `yolo`, or of `manual`.
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     yolo: Option<bool>,
     /// Stands for `default_plan_mode`.
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     plan_mode: Option<bool>,
     /// Can only be true.
     #[serde(skip_serializing)]
@@ -85,9 +85,9 @@ async fn update(caller: Caller, Body(mut patch): Body<ConfigPatch>) -> Outcome<C
     if patch.merge_all_available_skills == Some(false) {
         return Err(Error::unsupported("merge_all_available_skills", "reading only one folder of skills"));
     }
-    let implied_mode = patch.yolo.map(|yolo| if yolo { "yolo" } else { "manual" }.to_owned());
+    let implied_mode = patch.yolo.take().map(|yolo| if yolo { "yolo" } else { "manual" }.to_owned());
     patch.default_permission_mode = patch.default_permission_mode.or(implied_mode);
-    patch.default_plan_mode = patch.default_plan_mode.or(patch.plan_mode);
+    patch.default_plan_mode = patch.default_plan_mode.or(patch.plan_mode.take());
 
     let mut given = json!(patch);
     if let Value::Object(given) = &mut given {

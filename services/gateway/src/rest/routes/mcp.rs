@@ -65,7 +65,7 @@ impl From<proto::McpTransport> for McpTransport {
 #[serde(rename_all = "camelCase")]
 struct McpEntry {
     /// Required of a new server.
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<Text>,
     transport: McpTransport,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,9 +83,9 @@ struct McpEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     headers: Option<BTreeMap<String, Option<String>>>,
     /// The names in `env`, given out in its place.
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     env_keys: Option<Vec<String>>,
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     header_keys: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     bearer_token_env_var: Option<String>,
@@ -123,6 +123,7 @@ impl McpEntry {
             env_keys: names(&server.env_names),
             header_keys: names(&server.header_names),
             auth,
+            name: None,
             ..entry
         })
     }
@@ -137,7 +138,7 @@ impl McpEntry {
                 return Err(Error::unsupported(field, "running an MCP server on another machine"));
             }
         }
-        Ok(json!(self).to_string())
+        Ok(json!(Self { name: None, env_keys: None, header_keys: None, ..self }).to_string())
     }
 
     fn auth_status(&self) -> &'static str {
