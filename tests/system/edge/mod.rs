@@ -1,5 +1,6 @@
 //! The gateway's edge: pages, prefixes, foreign sites, shutdown, and several gateways on one home.
 
+mod compatibility;
 mod pages;
 mod proxy;
 
