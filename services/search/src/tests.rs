@@ -63,6 +63,11 @@ fn text_is_found_in_any_script_and_never_read_as_syntax() {
         ("Новый ПОИСК", AllTerms, &["поиск", "НОВЫЙ"], &["новыи", "поис"]),
         ("Cafe\u{301} İzmir ΟΔΟΣ", AllTerms, &["café", "CAFE", "izmir", "οδός"], &["caf"]),
         ("用Rust写parseHTTPRequest", AllTerms, &["rust 写", "http", "request", "parsehttprequest"], &["req"]),
+        ("getUserById", AllTerms, &["getUser", "UserById", "getuser", "by_id"], &["getById", "getUse"]),
+        ("parseHTTPRequest", AllTerms, &["HTTPRequest", "parseHttp"], &["parseRequest"]),
+        ("userIDs parseURLs", AllTerms, &["ids", "urls", "user"], &["userURLs"]),
+        ("OAuth2Client sha256", AllTerms, &["oauth", "oauth2", "OAuth2", "client"], &["oauth3", "sha"]),
+        ("AbCdEfGhIjKlMnOpQrStUvWxYz", AllTerms, &["cd", "abcdefghijklmnopqrstuvwxyz"], &["cdef"]),
         ("snake_case", AllTerms, &["case", "-case +snake*", "(\"snake\")"], &["snake OR x", "terms:snake"]),
         (
             "Foo::bar_baz(x) ＡＢ",
@@ -121,7 +126,7 @@ fn an_index_is_kept_only_if_it_is_whole_and_current() {
         bytes[0] ^= 1;
         bytes
     };
-    let outdate: Harm = |bytes| String::from_utf8(bytes).unwrap().replace("1 -3 7", "0 -3 7").into();
+    let outdate: Harm = |bytes| String::from_utf8(bytes).unwrap().replace("2 -3 7", "1 -3 7").into();
     let cases: [(&str, Harm, u64); 5] = [
         ("store", |same| same, 7),
         ("store", flip, 0),

@@ -6,6 +6,10 @@ use unicode_normalization::{IsNormalized, UnicodeNormalization, char::is_combini
 
 /// Longer words are told apart by their beginning alone.
 const TERM_BYTES: usize = 128;
+/// A word with more parts is taken for encoded data, whose stretches nobody asks for.
+const IDENTIFIER_PARTS: usize = 12;
+/// The most neighbouring parts of an identifier that make one term.
+const STRETCH_PARTS: usize = 6;
 
 pub(crate) fn normalize(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || is_nfkc_quick(text.chars()) == IsNormalized::Yes {
@@ -65,21 +69,15 @@ pub(crate) fn runs(text: &str) -> impl Iterator<Item = Run<'_>> {
 }
 
 impl Run<'_> {
-    /// The terms by which a passage is found, each with its offset: a word and its camel-case parts, or
-    /// single characters and pairs.
+    /// The terms by which a passage is found, each with its offset: a word and stretches of its camel-case
+    /// parts, or single characters and pairs.
     pub(crate) fn offered(self, scratch: &mut String, mut emit: impl FnMut(&str, usize)) {
         if self.unspaced {
             let all = windows(self.text, 1).chain(windows(self.text, 2));
             return all.for_each(|(at, term)| emit(term, self.start + at));
         }
         emit(word_term(self.text, scratch), self.start);
-        let mut from = 0;
-        for to in humps(self.text).chain([self.text.len()]) {
-            if to - from < self.text.len() {
-                emit(word_term(&self.text[from..to], scratch), self.start + from);
-            }
-            from = to;
-        }
+        for_each_stretch(self.text, |at, stretch| emit(word_term(stretch, scratch), self.start + at));
     }
 
     /// The terms that a query asks for: a word whole, or pairs, or a character that stands alone.
@@ -100,6 +98,32 @@ pub(crate) fn for_each_term(text: &str, emit: &mut dyn FnMut(&str)) {
 fn windows(text: &str, characters: usize) -> impl Iterator<Item = (usize, &str)> {
     let bounds = text.char_indices().map(|(at, _)| at).chain([text.len()]);
     bounds.clone().zip(bounds.skip(characters)).map(|(from, to)| (from, &text[from..to]))
+}
+
+/// Each part of a camel-case word and each stretch of neighbouring parts, short of the whole. Stretches also
+/// undo a wrong cut, as in `user|I|Ds` and `O|Auth|2`.
+fn for_each_stretch(word: &str, mut emit: impl FnMut(usize, &str)) {
+    let mut cuts = Vec::from_iter(humps(word));
+    if cuts.is_empty() {
+        return;
+    }
+    let is_identifier =
+        cuts.len() + numbers(word).count() < IDENTIFIER_PARTS && word.contains(char::is_lowercase);
+    if is_identifier {
+        cuts.extend(numbers(word));
+    }
+    cuts.extend([0, word.len()]);
+    cuts.sort_unstable();
+    for (place, &from) in cuts.iter().enumerate() {
+        let ends = cuts[place + 1..].iter().take(if is_identifier { STRETCH_PARTS } else { 1 });
+        ends.filter(|&to| to - from < word.len()).for_each(|&to| emit(from, &word[from..to]));
+    }
+}
+
+/// Where digits follow a letter.
+fn numbers(word: &str) -> impl Iterator<Item = usize> {
+    let pairs = word.bytes().zip(word.bytes().enumerate().skip(1));
+    pairs.filter_map(|(before, (at, this))| (this.is_ascii_digit() && !before.is_ascii_digit()).then_some(at))
 }
 
 /// Where the parts after the first begin in a word such as `parseHTTPRequest`.

@@ -12,7 +12,7 @@ use tantivy::{
 use crate::{document::Document, text};
 
 /// Raise it with any change to the fields or to the rules in [`text`]. An index of another format is rebuilt.
-pub(super) const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 
 pub(super) const ID: &str = "id";
 pub(super) const ROLE: &str = "role";
