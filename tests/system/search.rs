@@ -82,6 +82,21 @@ async fn undo_fork_rename_archive_restore_and_delete_show_in_results() {
 }
 
 #[tokio::test]
+async fn a_query_sees_every_change_acknowledged_before_it_or_says_that_it_is_stale() {
+    let server = Server::start().await;
+    for action in [":delete", ":undo", ":clear", ":archive"] {
+        let session = talk(&server, "A", &["otter"]).await;
+        finds(&server.api, "otter", &["A user 0"]).await;
+        // The feed pauses after sending this change, so the next is still unsent when the query begins.
+        session.post("/profile", json!({"title": "B"})).await;
+        session.post(action, json!({})).await;
+        let page = server.api.post(SEARCH, json!({"query": "otter"})).await;
+        assert!(page["items"] == json!([]) || page["index_state"]["stale"] == true, "{action}: {page}");
+        finds(&server.api, "otter", &[]).await;
+    }
+}
+
+#[tokio::test]
 async fn a_running_turn_is_searched_and_the_index_ends_up_agreeing_with_the_session() {
     let (server, gate) = (Server::start().await, Gate::default());
     let first = Reply::default().think("heron thought").say("heron 苍鹭").wait(&gate);

@@ -65,9 +65,14 @@ pub struct FeedPage {
 }
 
 impl Store {
+    /// The number of the latest change. It is raised before the write that made the change returns.
+    pub fn feed_head(&self) -> u64 {
+        *self.feed_head.borrow()
+    }
+
     /// Is marked as changed after each commit that adds to the feed.
-    pub fn watch_feed(&self) -> watch::Receiver<()> {
-        self.feed_grew.clone()
+    pub fn watch_feed(&self) -> watch::Receiver<u64> {
+        self.feed_head.clone()
     }
 
     /// The entries that changed after a number, in the order of their changes.
@@ -186,6 +191,11 @@ impl Mark {
             _ => return None,
         })
     }
+}
+
+pub(crate) async fn head(connection: &mut AnyConnection) -> Result<u64> {
+    let query = sqlx::query_scalar::<_, i64>("SELECT COALESCE(MAX(number), 0) FROM changes");
+    Ok(query.fetch_one(connection).await?.unsigned_abs())
 }
 
 /// Numbers follow the highest, which never falls. They rise in commit order because there is one writer.

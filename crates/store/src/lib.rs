@@ -56,7 +56,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Store {
     readers: AnyPool,
     writes: mpsc::Sender<writer::Request>,
-    feed_grew: watch::Receiver<()>,
+    feed_head: watch::Receiver<u64>,
 }
 
 impl Store {
@@ -65,8 +65,9 @@ impl Store {
     pub async fn open(file: &Path) -> Result<(Self, Writer)> {
         let mut connection = database::connect_writer(file).await?;
         schema::migrate(&mut connection).await?;
-        let (writes, feed_grew, writer) = Writer::new(connection);
-        Ok((Self { readers: database::readers(file)?, writes, feed_grew }, writer))
+        let head = feed::head(&mut connection).await?;
+        let (writes, feed_head, writer) = Writer::new(connection, head);
+        Ok((Self { readers: database::readers(file)?, writes, feed_head }, writer))
     }
 
     /// Writes a consistent copy to a file that does not exist or is empty.

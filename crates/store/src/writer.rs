@@ -38,7 +38,7 @@ pub(crate) struct Request {
 pub struct Writer {
     connection: AnyConnection,
     requests: mpsc::Receiver<Request>,
-    feed_grew: watch::Sender<()>,
+    feed_head: watch::Sender<u64>,
     has_lineage: bool,
 }
 
@@ -51,10 +51,13 @@ impl Store {
 }
 
 impl Writer {
-    pub(crate) fn new(connection: AnyConnection) -> (mpsc::Sender<Request>, watch::Receiver<()>, Self) {
+    pub(crate) fn new(
+        connection: AnyConnection,
+        head: u64,
+    ) -> (mpsc::Sender<Request>, watch::Receiver<u64>, Self) {
         let (sender, requests) = mpsc::channel(QUEUE);
-        let (feed_grew, watcher) = watch::channel(());
-        (sender, watcher, Self { connection, requests, feed_grew, has_lineage: false })
+        let (feed_head, watcher) = watch::channel(head);
+        (sender, watcher, Self { connection, requests, feed_head, has_lineage: false })
     }
 
     /// Commits writes until every [`Store`] is gone.
@@ -86,18 +89,19 @@ impl Writer {
             for request in group {
                 apply(connection, &request.write).await?;
             }
+            let head = if adds_to_feed { Some(feed::head(connection).await?) } else { None };
             sqlx::query("COMMIT").execute(&mut *connection).await?;
-            Ok(())
+            Ok(head)
         }
         .await;
         if outcome.is_err() {
             // This fails only if there is nothing left to roll back.
             let _ = sqlx::query("ROLLBACK").execute(connection).await;
-        } else if adds_to_feed {
+        } else if let Ok(Some(head)) = outcome {
             self.has_lineage = true;
-            self.feed_grew.send_replace(());
+            self.feed_head.send_replace(head);
         }
-        outcome
+        outcome.map(drop)
     }
 }
 

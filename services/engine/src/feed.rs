@@ -21,7 +21,7 @@ const PACE: Duration = Duration::from_millis(40);
 
 struct Follower {
     store: Store,
-    grew: watch::Receiver<()>,
+    grew: watch::Receiver<u64>,
     cursor: FeedCursor,
     /// Set once it has caught up.
     next_read: Option<Instant>,

@@ -147,16 +147,14 @@ impl Follower {
             tracing::warn!(
                 "rebuilding the search index, since the store is not the one that it was built from"
             );
-            self.shared.status.send_modify(|status| status.snapshot = None);
+            self.shared.status.send_modify(|status| (status.snapshot, status.committed) = (None, 0));
             index.close_writer().await;
             *index = Index::create(&self.home.search_index_dir())?;
-        }
-        if !response.units.is_empty() {
-            self.shared.status.send_modify(|status| status.received += 1);
         }
         batch.bytes += response.encoded_len();
         batch.cursor = response.cursor.unwrap_or_default();
         batch.units.extend(response.units);
+        self.shared.status.send_modify(|status| status.received = batch.cursor.number);
         if response.has_more {
             self.enter(Phase::Building { total_sessions: response.session_count });
         }
@@ -175,10 +173,10 @@ impl Follower {
         if !units.is_empty() {
             index.commit(units, cursor)?;
         }
-        self.show(index)?;
-        self.shared
-            .status
-            .send_modify(|status| (status.committed, status.degraded) = (status.received, None));
+        let snapshot = index.snapshot()?;
+        self.shared.status.send_modify(|status| {
+            (status.snapshot, status.committed, status.degraded) = (Some(snapshot), cursor.number, None);
+        });
         Ok(())
     }
 

@@ -24,6 +24,10 @@ pub(crate) struct Api {
     running: Arc<Semaphore>,
 }
 
+/// The number of the feed's latest change when a call was admitted.
+#[derive(Clone)]
+struct FeedHead(u64);
+
 fn unauthenticated() -> ApiError {
     ApiError::new(ErrorReason::Unauthenticated, "a valid bearer token is needed")
 }
@@ -35,7 +39,7 @@ impl Guard for Api {
     async fn admit(&self, request: &mut Parts) -> Result<(), Status> {
         let caller = self.engine.with(&Credential::borne_by(&request.headers).ok_or_else(unauthenticated)?);
         let answer = AccessServiceClient::new(caller.clone()).authenticate(AuthenticateRequest {}).await;
-        answer.map_err(ApiError::from)?;
+        request.extensions.insert(FeedHead(answer.map_err(ApiError::from)?.get_ref().feed_head));
         request.extensions.insert(caller);
         Ok(())
     }
@@ -46,11 +50,12 @@ impl SearchService for Api {
     async fn search(&self, request: Request<SearchRequest>) -> Result<Response<SearchResponse>, Status> {
         let (_, mut extensions, request) = request.into_parts();
         let caller = extensions.remove().ok_or_else(unauthenticated)?;
+        let FeedHead(head) = extensions.remove().ok_or_else(unauthenticated)?;
         let session_id = request.session_id.clone();
         let query = Query::new(request)?;
         Ok(Response::new(match session_id {
             Some(session_id) => self.live(caller, session_id, query).await?,
-            None => self.indexed(query).await?,
+            None => self.indexed(query, head).await?,
         }))
     }
 }
@@ -66,8 +71,8 @@ impl Api {
         permit.map_err(|_| ApiError::new(ErrorReason::Unavailable, "search has too many queries; try again"))
     }
 
-    async fn indexed(&self, query: Query) -> Result<SearchResponse, ApiError> {
-        let (snapshot, state) = self.shared.fresh().await;
+    async fn indexed(&self, query: Query, head: u64) -> Result<SearchResponse, ApiError> {
+        let (snapshot, state) = self.shared.fresh(head).await;
         let permit = self.permit().await?;
         let page = blocking(move || {
             let _permit = permit;

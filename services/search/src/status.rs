@@ -10,7 +10,7 @@ use tokio::{
 
 use crate::index::Snapshot;
 
-/// How long a query waits for changes that have arrived to be committed.
+/// How long a query waits for earlier changes to arrive and be committed.
 const COMMIT_PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ pub(crate) struct Shared {
 pub(crate) struct Status {
     pub(crate) snapshot: Option<Snapshot>,
     pub(crate) phase: Phase,
-    /// How many responses have brought changes, and how many of those are in the snapshot.
+    /// The feed's numbers for the last change that has arrived, and for the last that is in the snapshot.
     pub(crate) received: u64,
     pub(crate) committed: u64,
     pub(crate) degraded: Option<String>,
@@ -44,22 +44,23 @@ pub(crate) enum Phase {
 }
 
 impl Shared {
-    /// The index with all that had arrived when this was called, unless that takes too long.
-    pub(crate) async fn fresh(&self) -> (Option<Snapshot>, IndexState) {
+    /// The index with every change up to the number `head`, or else marked as stale.
+    pub(crate) async fn fresh(&self, head: u64) -> (Option<Snapshot>, IndexState) {
         let mut status = self.status.subscribe();
-        let Status { received: arrived, committed, phase, .. } = *status.borrow();
-        if phase == Phase::Following && committed < arrived {
-            self.wanted.notify_one();
-        }
         let is_settled = |status: &Status| match status.phase {
             _ if status.degraded.is_some() => true,
             Phase::Connecting => false,
             Phase::Building { .. } => true,
-            Phase::Following => status.committed >= arrived,
+            Phase::Following => {
+                if status.committed < head && head <= status.received {
+                    self.wanted.notify_one();
+                }
+                status.committed >= head
+            }
         };
         let _ = timeout(COMMIT_PATIENCE, status.wait_for(is_settled)).await;
         let status = status.borrow();
-        (status.snapshot.clone(), IndexState { stale: status.committed < arrived, ..status.state() })
+        (status.snapshot.clone(), IndexState { stale: status.committed < head, ..status.state() })
     }
 }
 

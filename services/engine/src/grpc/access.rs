@@ -13,6 +13,7 @@ impl AccessService for Api {
         let caller = caller(&request)?;
         Ok(Response::new(AuthenticateResponse {
             identity: Some(Identity { name: caller.name, role: caller.role.into() }),
+            feed_head: self.0.store.feed_head(),
         }))
     }
 
