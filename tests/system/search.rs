@@ -97,6 +97,30 @@ async fn a_query_sees_every_change_acknowledged_before_it_or_says_that_it_is_sta
 }
 
 #[tokio::test]
+async fn a_subagents_turns_go_with_the_turn_that_started_them() {
+    let server = Server::start().await;
+    let (api, session) = (&server.api, talk(&server, "A", &[]).await);
+    let resume = json!({"description": "again", "prompt": "errand two", "resume": "agent-0"});
+    for (prompt, errand, call) in [
+        ("first", "errand one", Call::subagent("errand one")),
+        ("second", "errand two", Call::new("Agent", resume)),
+    ] {
+        server.model.script(prompt, [Reply::default().call(call), Reply::saying("Noted.")]);
+        server.model.script(errand, [Reply::saying("heron")]);
+        session.run(prompt).await;
+    }
+    finds(api, "heron", &["A assistant 0", "A assistant 1"]).await;
+
+    session.post(":undo", json!({"count": 1})).await;
+    assert_eq!(live(&session, "heron").await, ["A assistant 0"]);
+    let fork = api.session(session.post(":fork", json!({"title": "B"})).await["id"].text());
+    finds(api, "heron", &["A assistant 0", "B assistant 0"]).await;
+
+    fork.post(":clear", json!({})).await;
+    finds(api, "heron", &["A assistant 0"]).await;
+}
+
+#[tokio::test]
 async fn a_running_turn_is_searched_and_the_index_ends_up_agreeing_with_the_session() {
     let (server, gate) = (Server::start().await, Gate::default());
     let first = Reply::default().think("heron thought").say("heron 苍鹭").wait(&gate);

@@ -64,11 +64,14 @@ CREATE INDEX items_by_id ON items (session_id, id) WHERE id IS NOT NULL;
 
 -- The change feed: a row for each turn, and one with an empty `agent_id` for each title. A deleted session
 -- leaves one with the `turn` -1. `opened_in` is the position of the log entry that began a running turn, or 0.
+-- `main_turn` is the main agent's turn that led to this one, and whose removal makes this one `undone`.
 CREATE TABLE changes (
     session_id TEXT NOT NULL,
     agent_id TEXT NOT NULL,
     turn BIGINT NOT NULL,
     opened_in BIGINT NOT NULL,
+    main_turn BIGINT,
+    undone BIGINT NOT NULL DEFAULT 0,
     number BIGINT NOT NULL UNIQUE,
     PRIMARY KEY (session_id, agent_id, turn)
 );

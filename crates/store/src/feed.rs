@@ -4,7 +4,9 @@
 //! gets each turn once. The rows hold no text: a read joins them to the items and the log.
 
 use futures_util::TryStreamExt;
-use myelin_proto::{Event, FeedCursor, Item, LogEntry, Session, Turn, event::Kind, item};
+use myelin_proto::{
+    Event, FeedCursor, Item, LogEntry, MAIN_AGENT, Origin, Session, SessionState, Turn, event::Kind, item,
+};
 use sqlx::{
     Any, AnyConnection, Row,
     any::{AnyArguments, AnyRow},
@@ -31,6 +33,7 @@ macro_rules! entries_where {
              LEFT JOIN sessions t ON t.id = c.session_id AND c.agent_id = ''
              LEFT JOIN items i
                  ON i.session_id = c.session_id AND i.agent_id = c.agent_id AND i.turn = c.turn AND i.kind = 1
+                 AND c.undone = 0
              LEFT JOIN log l ON l.session_id = c.session_id AND l.position = c.opened_in
              WHERE ",
             $rest
@@ -159,11 +162,17 @@ fn opening(entry: LogEntry, agent_id: &str, number: u32) -> Option<Turn> {
 /// What an event does to its session's rows.
 pub(crate) enum Mark {
     Title,
-    /// `opened_in` is the position of the log entry that began a turn that still runs, and otherwise 0.
-    Turn {
+    TurnStarted {
         agent_id: String,
         turn: u32,
+        /// The position of the log entry that holds the event.
         opened_in: u64,
+        /// The agent whose latest turn led to this one: the parent that gave the prompt, or else the same.
+        led_by: String,
+    },
+    TurnEnded {
+        agent_id: String,
+        turn: u32,
     },
     Removal {
         agent_id: String,
@@ -174,23 +183,36 @@ pub(crate) enum Mark {
 }
 
 impl Mark {
-    /// `position` is that of the log entry that holds the event.
-    pub(crate) fn of(event: &Event, position: u64) -> Option<Self> {
+    /// `state` is as the event's commit leaves it.
+    pub(crate) fn of(event: &Event, state: &SessionState) -> Option<Self> {
         let agent_id = || event.agent_id.clone();
         Some(match event.kind.as_ref()? {
             Kind::SessionCreated(_) => Self::Title,
             Kind::SessionUpdated(updated) if updated.title.is_some() => Self::Title,
             Kind::ArchiveChanged(_) => Self::Everything,
             Kind::TurnStarted(started) => {
-                Self::Turn { agent_id: agent_id(), turn: started.turn, opened_in: position }
+                let parent =
+                    (started.origin() == Origin::ParentAgent).then(|| parent_of(&event.agent_id, state));
+                let led_by = parent.flatten().unwrap_or_else(agent_id);
+                Self::TurnStarted {
+                    agent_id: agent_id(),
+                    turn: started.turn,
+                    opened_in: state.position,
+                    led_by,
+                }
             }
-            Kind::TurnEnded(ended) => Self::Turn { agent_id: agent_id(), turn: ended.turn, opened_in: 0 },
+            Kind::TurnEnded(ended) => Self::TurnEnded { agent_id: agent_id(), turn: ended.turn },
             Kind::TurnsRemoved(removed) => {
                 Self::Removal { agent_id: agent_id(), from_turn: removed.removal.as_ref()?.from_turn }
             }
             _ => return None,
         })
     }
+}
+
+fn parent_of(agent_id: &str, state: &SessionState) -> Option<String> {
+    let timeline = state.agents.iter().rfind(|timeline| timeline.id() == agent_id)?;
+    Some(timeline.agent.as_ref()?.delegation.as_ref()?.parent_agent_id.clone())
 }
 
 pub(crate) async fn head(connection: &mut AnyConnection) -> Result<u64> {
@@ -200,27 +222,47 @@ pub(crate) async fn head(connection: &mut AnyConnection) -> Result<u64> {
 
 /// Numbers follow the highest, which never falls. They rise in commit order because there is one writer.
 pub(crate) async fn write(connection: &mut AnyConnection, session_id: &str, mark: &Mark) -> Result<()> {
-    let one = |agent_id: &str, turn: i64, opened_in: u64| {
+    let one = |agent_id: &str, turn: i64| {
         let query = sqlx::query(
             "INSERT INTO changes (session_id, agent_id, turn, opened_in, number)
-             VALUES ($1, $2, $3, $4, (SELECT COALESCE(MAX(number), 0) + 1 FROM changes))
-             ON CONFLICT (session_id, agent_id, turn) DO UPDATE SET opened_in = $4, number = excluded.number",
+             VALUES ($1, $2, $3, 0, (SELECT COALESCE(MAX(number), 0) + 1 FROM changes))
+             ON CONFLICT (session_id, agent_id, turn) DO UPDATE SET opened_in = 0, number = excluded.number",
         );
-        query.bind(session_id).bind(agent_id).bind(turn).bind(signed(opened_in))
+        query.bind(session_id).bind(agent_id).bind(turn)
     };
     let query = match mark {
-        Mark::Title => one("", 0, 0),
-        Mark::Turn { agent_id, turn, opened_in } => one(agent_id, (*turn).into(), *opened_in),
-        Mark::Tombstone => one("", TOMBSTONE, 0),
-        Mark::Removal { agent_id, from_turn } => sqlx::query(
-            "INSERT INTO changes (session_id, agent_id, turn, opened_in, number)
-             SELECT $1, $2, turn, 0, (SELECT MAX(number) FROM changes) + ROW_NUMBER() OVER (ORDER BY turn)
-             FROM changes WHERE session_id = $1 AND agent_id = $2 AND turn >= $3
-             ON CONFLICT (session_id, agent_id, turn) DO UPDATE SET opened_in = 0, number = excluded.number",
+        Mark::Title => one("", 0),
+        Mark::TurnStarted { agent_id, turn, opened_in, led_by } => sqlx::query(
+            "INSERT INTO changes (session_id, agent_id, turn, opened_in, main_turn, number)
+             VALUES ($1, $2, $3, $4,
+                     CASE WHEN $2 = $6 THEN $3 ELSE
+                         (SELECT main_turn FROM changes WHERE session_id = $1 AND agent_id = $5 AND undone = 0
+                          ORDER BY turn DESC LIMIT 1) END,
+                     (SELECT COALESCE(MAX(number), 0) + 1 FROM changes))
+             ON CONFLICT (session_id, agent_id, turn) DO UPDATE
+             SET opened_in = $4, main_turn = excluded.main_turn, undone = 0, number = excluded.number",
         )
         .bind(session_id)
         .bind(agent_id.as_str())
-        .bind(i64::from(*from_turn)),
+        .bind(i64::from(*turn))
+        .bind(signed(*opened_in))
+        .bind(led_by.as_str())
+        .bind(MAIN_AGENT),
+        Mark::TurnEnded { agent_id, turn } => one(agent_id, (*turn).into()),
+        Mark::Tombstone => one("", TOMBSTONE),
+        Mark::Removal { agent_id, from_turn } => sqlx::query(
+            "INSERT INTO changes (session_id, agent_id, turn, opened_in, number)
+             SELECT $1, agent_id, turn, 0,
+                    (SELECT MAX(number) FROM changes) + ROW_NUMBER() OVER (ORDER BY agent_id, turn)
+             FROM changes WHERE session_id = $1 AND undone = 0
+                 AND (agent_id = $2 AND turn >= $3 OR $2 = $4 AND main_turn >= $3)
+             ON CONFLICT (session_id, agent_id, turn) DO UPDATE
+             SET opened_in = 0, undone = 1, number = excluded.number",
+        )
+        .bind(session_id)
+        .bind(agent_id.as_str())
+        .bind(i64::from(*from_turn))
+        .bind(MAIN_AGENT),
         Mark::Everything => return copy(connection, session_id, session_id).await,
     };
     query.execute(connection).await?;
@@ -230,8 +272,8 @@ pub(crate) async fn write(connection: &mut AnyConnection, session_id: &str, mark
 /// Gives a session all the rows of an original, which may be itself, under new numbers.
 pub(crate) async fn copy(connection: &mut AnyConnection, original: &str, session_id: &str) -> Result<()> {
     let query = sqlx::query(
-        "INSERT INTO changes (session_id, agent_id, turn, opened_in, number)
-         SELECT $2, agent_id, turn, opened_in,
+        "INSERT INTO changes (session_id, agent_id, turn, opened_in, main_turn, undone, number)
+         SELECT $2, agent_id, turn, opened_in, main_turn, undone,
                 (SELECT MAX(number) FROM changes) + ROW_NUMBER() OVER (ORDER BY agent_id, turn)
          FROM changes WHERE session_id = $1
          ON CONFLICT (session_id, agent_id, turn) DO UPDATE SET number = excluded.number",

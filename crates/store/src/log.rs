@@ -61,7 +61,7 @@ impl Store {
             }
             _ => None,
         });
-        let marks = commit.events.iter().filter_map(|event| feed::Mark::of(event, commit.state.position));
+        let marks = commit.events.iter().filter_map(|event| feed::Mark::of(event, commit.state));
         let rows = Rows {
             marks: marks.collect(),
             copy_of: commit.copy_of.map(|(id, position)| (id.to_owned(), position)),
