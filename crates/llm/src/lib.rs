@@ -24,6 +24,7 @@ mod reply;
 mod request;
 mod schema;
 mod signature;
+mod surrogates;
 
 pub use client::Client;
 pub use error::{Error, ErrorKind};

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use crate::dialect::{Dialect, Stage};
 use crate::http::{Response, sse};
 use crate::output::Batch;
+use crate::surrogates::Mender;
 use crate::{Completion, Error, Finish, Progress};
 
 /// The most of the body that goes into one batch, so that a provider that never pauses still shows progress.
@@ -21,6 +22,7 @@ const END_PATIENCE: Duration = Duration::from_millis(25);
 pub struct Reply {
     response: Response,
     events: sse::Decoder,
+    surrogates: Mender,
     dialect: Box<dyn Dialect>,
     /// The body so far, kept until the first event in case the server turns out not to stream.
     document: Option<Vec<u8>>,
@@ -34,6 +36,7 @@ impl Reply {
         Self {
             response,
             events: sse::Decoder::default(),
+            surrogates: Mender::default(),
             dialect,
             document: Some(Vec::new()),
             batch: Batch::default(),
@@ -111,7 +114,7 @@ impl Reply {
             match event.name {
                 b"error" => return Err(Error::reported(None, &event.data)),
                 b"ping" => {}
-                _ => self.dialect.event(&event.data, &mut self.batch)?,
+                _ => self.dialect.event(&self.surrogates.mend(&event.data), &mut self.batch)?,
             }
         }
         if let Some(document) = &mut self.document {
@@ -126,7 +129,7 @@ impl Reply {
         if let Some(document) = self.document.take() {
             let text = String::from_utf8_lossy(&document);
             let text = text.trim_start_matches('\u{feff}').trim();
-            match self.dialect.document(text, &mut self.batch) {
+            match self.dialect.document(&self.surrogates.mend(text), &mut self.batch) {
                 Some(result) => result?,
                 None if text.is_empty() || self.response.is_event_stream => {}
                 None => {

@@ -49,6 +49,21 @@ async fn content_may_be_an_array_of_parts() {
 }
 
 #[tokio::test]
+async fn halves_of_a_surrogate_pair_are_joined_or_replaced() {
+    let cases: [(&[&str], &str); 4] = [
+        (&[r"a\ud83d", "", r"\uDE00b\ud83d", r"\ude01\ud83d", r"\ude02"], "a😀b😁😂"),
+        (&[r"\ud83d\ude00 \\ud83d \u754c\n"], "😀 \\ud83d 界\n"),
+        (&[r"\ude00 \ud83d界 \ud83d\ud83d\ude00"], "\u{fffd} \u{fffd}界 \u{fffd}😀"),
+        (&[r"\ud83d", r"\ude00", r"\ude00"], "😀\u{fffd}"),
+    ];
+    for (pieces, expected) in cases {
+        let body = String::from_iter(pieces.iter().map(|piece| say("@").replace('@', piece)));
+        let answer = Answer::to(sse(&(body + &finish("stop")))).await;
+        assert_eq!((&*answer.text, answer.done().finish), (expected, Finish::Stop));
+    }
+}
+
+#[tokio::test]
 async fn a_refusal_is_shown_and_marked() {
     let answer =
         Answer::to(sse(&(delta(json!({"content": null, "refusal": "No."})) + &finish("stop")))).await;
