@@ -61,6 +61,16 @@ impl AgentTimeline {
         self.is_occupied() || self.tasks.iter().any(|task| task.state() == TaskState::Running)
     }
 
+    /// Whether the running turn's latest attempt is one that leaves out the suspect turns' input.
+    pub fn is_testing_suspects(&self) -> bool {
+        let earlier = self.running_turn().into_iter().flat_map(|turn| turn.steps.iter().rev().skip(1));
+        let mut retries = earlier.map_while(|step| match step.end_kind()? {
+            step_end::Kind::Retried(retry) => Some(retry),
+            _ => None,
+        });
+        retries.any(|retry| retry.without_suspects)
+    }
+
     pub fn running_prompt(&self) -> Option<&Prompt> {
         self.prompts.iter().find(|prompt| prompt.state() == PromptState::Running)
     }
@@ -250,6 +260,13 @@ impl AddAssign for Usage {
 }
 
 impl Failure {
+    /// The provider may have found fault with what the request held, and would then do so for ever.
+    pub fn is_refusal(&self) -> bool {
+        matches!(
+            self.kind(),
+            FailureKind::ProviderRejected | FailureKind::ProviderFiltered | FailureKind::ContextOverflow
+        ) || self.http_status == Some(403)
+    }
     /// One that trying again would not mend.
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind: kind.into(), message: message.into(), http_status: None, transient: false }

@@ -22,6 +22,7 @@ mod debug;
 mod edge;
 mod files;
 mod files_git;
+mod formats;
 mod histories;
 mod import;
 mod limits;

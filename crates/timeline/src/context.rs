@@ -1,8 +1,8 @@
 //! The size of the model's context, and the events that shrink it: compaction, undo and clear.
 
 use myelin_proto::{
-    CompactionEnded, ContentPart, Frame, Reply, TodoList, TurnsRemoved, change, content_part, event::Kind,
-    frame, item, marker,
+    AgentTimeline, CompactionEnded, ContentPart, Finish, Frame, Reply, TodoList, TurnsRemoved, change,
+    content_part, event::Kind, frame, item, marker,
 };
 
 use crate::agent::AgentFold;
@@ -54,6 +54,16 @@ impl AgentFold<'_> {
         self.set_context_tokens(tokens);
     }
 
+    /// A reply clears the suspect turns, unless it came only once their input was left out.
+    pub(crate) fn judge_suspects(&mut self, reply: &Reply) {
+        if reply.finish() != Finish::Filtered {
+            let suspects = std::mem::take(&mut self.timeline.suspect_turns);
+            if self.timeline.is_testing_suspects() {
+                self.timeline.censored_turns.extend(suspects);
+            }
+        }
+    }
+
     fn set_context_tokens(&mut self, tokens: u64) {
         self.agent().context_tokens = tokens;
         self.timeline.uncounted_tokens = 0;
@@ -78,7 +88,10 @@ impl AgentFold<'_> {
             stays || item.agent_id != self.event.agent_id || item.turn < removal.from_turn
         });
         self.timeline.turn_count = removal.from_turn;
-        self.timeline.plan_turns.retain(|turn| *turn < removal.from_turn);
+        let AgentTimeline { plan_turns, suspect_turns, censored_turns, .. } = &mut *self.timeline;
+        for turns in [plan_turns, suspect_turns, censored_turns] {
+            turns.retain(|turn| *turn < removal.from_turn);
+        }
         self.timeline.unannounced.retain(|task| task.turn < removal.from_turn);
         self.set_context_tokens(removed.context_tokens);
         if !removed.clear {

@@ -99,6 +99,7 @@ impl AgentFold<'_> {
         if let Some(reply) = &recorded.reply {
             self.changed(change::Kind::Step(header));
             self.count_usage(reply);
+            self.judge_suspects(reply);
             self.measure_context(reply, &recorded.frames);
         }
         Some(())

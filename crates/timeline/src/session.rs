@@ -1,6 +1,6 @@
 //! What an event does to the session as a whole.
 
-use myelin_proto::{Decision, Event, MAIN_AGENT, Session, SessionState, event::Kind, interaction};
+use myelin_proto::{Decision, Event, MAIN_AGENT, Point, Session, SessionState, event::Kind, interaction};
 
 /// Runs after the event has been folded into its agent.
 pub(crate) fn apply(state: &mut SessionState, event: &Event, kind: &Kind) {
@@ -18,7 +18,18 @@ pub(crate) fn apply(state: &mut SessionState, event: &Event, kind: &Kind) {
             let usage = ended.completed.as_ref().and_then(|completed| completed.reply.as_ref()?.usage);
             *session.usage.get_or_insert_default() += usage.unwrap_or_default();
         }
-        Kind::TurnsRemoved(removed) => session.message_count = removed.message_count,
+        Kind::TurnsRemoved(removed) => {
+            session.message_count = removed.message_count;
+            // The numbers will be used again, for turns that a side agent never saw.
+            let end =
+                Point { turn: removed.removal.as_ref().map_or(0, |removal| removal.from_turn), step: 0 };
+            for branch in
+                state.agents.iter_mut().filter_map(|timeline| timeline.agent.as_mut()?.branch.as_mut())
+            {
+                branch.until = branch.until.filter(|until| until.is_before(end)).or(Some(end));
+                branch.summary.take_if(|_| removed.clear);
+            }
+        }
         Kind::SessionUpdated(updated) => {
             if let Some(title) = &updated.title {
                 session.title.clone_from(title);

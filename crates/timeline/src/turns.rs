@@ -32,6 +32,8 @@ impl AgentFold<'_> {
             prompt_id: started.prompt_id.clone(),
             input: started.input.clone(),
             notice: started.notice.clone(),
+            began_in_plan_mode: self.agent().settings.as_ref().is_some_and(|settings| settings.plan_mode),
+            todos_before: self.timeline.todos.as_ref().map(|todos| todos.items.clone()).unwrap_or_default(),
             started_at_ms: self.event.at_ms,
             ..Turn::default()
         };
@@ -68,6 +70,7 @@ impl AgentFold<'_> {
             None => (PromptState::Completed, None),
             Some(Cause::Failure(failure)) => {
                 turn.failure = Some(failure.clone());
+                self.timeline.suspect_turns.extend(failure.is_refusal().then_some(turn.number));
                 (PromptState::Failed, Some(marker::Kind::Notice(failure.clone())))
             }
             Some(Cause::Cancelled(reason)) => {

@@ -119,7 +119,7 @@ pub(crate) fn plan(
         let call = is_built_in(name).then(|| Call::parse(name, arguments)).transpose()?;
         let ruling = match myelin_tools::judge(rules, name, call.as_ref(), workspace) {
             Some(Verdict::Deny { pattern }) => {
-                return Err(format!("The user's permission rule {pattern} denies this call."));
+                return Err(denial(&pattern));
             }
             Some(Verdict::Ask) => Ruling::Ask,
             Some(Verdict::Allow) => Ruling::Allow,
@@ -136,6 +136,10 @@ pub(crate) fn plan(
         refusal: Some(refusal),
         ..harmless(format!("Calling {name}"), None)
     })
+}
+
+pub(crate) fn denial(pattern: &str) -> String {
+    format!("The user's permission rule {pattern} denies this call.")
 }
 
 /// The resolved path that a plan was judged by, and that a person may have approved.

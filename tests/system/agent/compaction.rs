@@ -144,3 +144,35 @@ async fn undo_stops_at_a_compaction_and_clear_does_not() {
     assert_eq!(server.model.last_request("afresh").contents("user"), ["afresh"]);
     assert_eq!(session.outline().await, "user assistant");
 }
+
+#[tokio::test]
+async fn a_context_that_is_full_of_its_prompt_is_not_summarised_at_every_step() {
+    let server = server_with(SMALL_WINDOW).await;
+    server.write("small", "four");
+    server.model.script("look", [Reply::calling(Call::read("small")).counting(7000), Reply::saying("Seen.")]);
+    assert_eq!(server.session().await.run("look").await.answer(), "Seen.");
+    assert!(server.model.requests(Model::SUMMARY).is_empty());
+}
+
+#[tokio::test]
+async fn steered_input_and_plan_mode_outlast_a_summary_of_their_step() {
+    let (server, gate) = (server_with(SMALL_WINDOW).await, Gate::default());
+    server.write("big", &"a line of the file\n".repeat(1000));
+    server.model.script("study", [Reply::calling(Call::read("big")).wait(&gate).counting(3000)]);
+    server.model.script(Model::SUMMARY, [Reply::saying("The gist.")]);
+    let session = server.session().await;
+    session.post("/profile", json!({"agent_config": {"plan_mode": true}})).await;
+    session.prompt("study").await;
+    gate.reached(1).await;
+    let extra = session.prompt("leave production alone").await;
+    session.post(&format!("/prompts/{extra}:steer"), json!({})).await;
+    gate.open();
+    session.finish().await;
+
+    let request = server.model.last_request("leave production alone");
+    assert!(
+        request.holds("The gist.")
+            && request.holds("Plan mode is on")
+            && !request.holds("a line of the file")
+    );
+}

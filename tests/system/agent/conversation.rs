@@ -126,3 +126,22 @@ async fn features_that_are_not_built_can_be_switched_off_but_not_on() {
     }
     assert!(session.get("/goal").await.is_null());
 }
+
+#[tokio::test]
+async fn undo_takes_back_plan_mode_and_todos_and_a_side_agent_never_sees_what_replaced_the_turn() {
+    let server = Server::start().await;
+    let todos = Call::new("TodoList", json!({"todos": [{"title": "Plan", "status": "pending"}]}));
+    server.model.script("regretted", [Reply::calling(Call::new("EnterPlanMode", "{}")).call(todos)]);
+    let session = server.session().await;
+    session.run("kept").await;
+    session.run("regretted").await;
+    let side = session.post(":btw", json!({})).await["agent_id"].clone();
+    session.post(":undo", json!({})).await;
+    assert_eq!(session.get("/status").await["plan_mode"], false);
+    assert_eq!(session.transcript().await["todos"][0]["items"], json!([]));
+
+    session.run("replacement").await;
+    session.post("/prompts", json!({"agent_id": side, "content": [{"type": "text", "text": "aside"}]})).await;
+    session.finish().await;
+    assert_eq!(server.model.last_request("aside").contents("user"), ["kept", "aside"]);
+}

@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::server_with;
-use crate::harness::{Call, Json, Reply, Server, Session};
+use crate::harness::{Call, Json, Reply, Server, Session, assert_contains};
 
 #[tokio::test]
 async fn a_calls_signature_returns_unchanged_after_a_restart() {
@@ -27,18 +27,26 @@ async fn a_calls_signature_returns_unchanged_after_a_restart() {
 }
 
 #[tokio::test]
-async fn an_input_that_the_provider_rejected_is_shown_but_not_sent_again() {
-    let server = Server::start().await;
+async fn refused_input_is_left_out_only_once_that_is_what_gets_an_answer() {
+    let mut server = Server::start().await;
     server.write("notes", "indigestible");
-    server.model.script("unspeakable", [Reply::refusing(400, "bad input")]);
+    server.model.script("the task", [Reply::refusing(400, "your credit is too low")]);
     server.model.script("read", [Reply::calling(Call::read("notes")), Reply::refusing(400, "bad result")]);
+    server.model.script("next", [Reply::saying("Fine.").after(Reply::refusing(403, "flagged"))]);
     let session = server.session().await;
-    for (prompt, state) in [("unspeakable", "failed"), ("read", "failed"), ("next", "completed")] {
+    for (prompt, state) in
+        [("the task", "failed"), ("try again", "completed"), ("read", "failed"), ("next", "completed")]
+    {
         assert_eq!(session.run(prompt).await.state(), state);
     }
-    let request = server.model.last_request("next");
-    assert!(!request.holds("unspeakable") && !request.holds("indigestible"));
-    assert_eq!(session.messages().await[0]["content"][0]["text"], "unspeakable");
+    server.restart().await;
+    session.run("later").await;
+
+    assert!(server.model.requests("next")[0].holds("indigestible"));
+    for request in ["next", "later"].map(|prompt| server.model.last_request(prompt)) {
+        assert!(request.holds("the task") && !request.holds("indigestible"));
+    }
+    assert_contains(session.turns().await[2].tool_outputs()[0], "indigestible");
 }
 
 type Requests = Arc<Mutex<Vec<Value>>>;

@@ -102,3 +102,38 @@ async fn a_loopback_server_is_not_contacted_until_the_fetch_is_approved() {
     session.approve(&approval).await.data();
     assert_contains(session.finish().await.tool_outputs()[1], "visit 1");
 }
+
+#[tokio::test]
+async fn an_approval_does_not_outweigh_what_changed_while_it_waited() {
+    let server = Server::start().await;
+    let (outside, session) = (server.elsewhere("outside"), server.session().await);
+    std::fs::write(&outside, "untouched").unwrap();
+    server.model.script("write", [Reply::calling(Call::write("notes", "text"))]);
+    session.prompt("write").await;
+    let approval = session.approval().await;
+    std::os::unix::fs::symlink(&outside, server.project.join("notes")).unwrap();
+    session.approve(&approval).await;
+    assert_contains(session.finish().await.tool_outputs()[0], "leads somewhere else");
+    assert_eq!(std::fs::read_to_string(outside).unwrap(), "untouched");
+
+    server.model.script("touch", [Reply::calling(Call::bash("touch made"))]);
+    session.prompt("touch").await;
+    let approval = session.approval().await;
+    server.configure("[[permission.rules]]\ndecision = 'deny'\npattern = 'Bash(touch *)'\n");
+    // Asking for the server's warnings has it read the file at once.
+    session.get("/warnings").await;
+    session.approve(&approval).await;
+    assert_contains(session.finish().await.tool_outputs()[0], "denies");
+}
+
+#[tokio::test]
+async fn what_a_command_leaves_running_ends_when_its_session_is_archived() {
+    let server = Server::start().await;
+    server.model.script("serve", [Reply::calling(Call::bash("sleep 300 & echo $! > pid"))]);
+    let session = server.yolo_session().await;
+    session.run("serve").await;
+    let process = std::path::Path::new("/proc").join(server.read("pid").trim());
+    assert!(process.exists());
+    session.post(":archive", json!({})).await;
+    crate::harness::eventually("the process to end", async || (!process.exists()).then_some(())).await;
+}

@@ -144,6 +144,7 @@ impl Converter {
             ..Failure::new(kind, retry.error_type)
         };
         let retried = Retry {
+            without_suspects: false,
             failed_attempt: retry.next_attempt.saturating_sub(1),
             max_attempts: retry.max_attempts,
             delay_ms: (retry.wait_s * 1000.0) as u64,

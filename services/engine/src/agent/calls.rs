@@ -12,6 +12,7 @@ use crate::{limits, toolbox};
 /// A call that needs a job.
 pub(crate) enum ToolWork {
     Local {
+        name: String,
         call: LocalCall,
         /// A person let this very call through.
         approved: bool,
@@ -205,8 +206,12 @@ impl Core {
                     Some(path) => local.expecting(path),
                     None => local,
                 };
-                let work =
-                    ToolWork::Local { call: local, approved, unattended: self.is_unattended(agent_id, call) };
+                let work = ToolWork::Local {
+                    name: call.name.clone(),
+                    call: local,
+                    approved,
+                    unattended: self.is_unattended(agent_id, call),
+                };
                 match background {
                     Some(_) if agent_id != MAIN_AGENT => {
                         return Err("A subagent cannot run commands in the background.".into());

@@ -28,7 +28,7 @@ fn overflowed(step: &Step) -> bool {
 impl Core {
     pub(crate) fn compact(&mut self, instruction: Option<String>) -> Result<(), ApiError> {
         limits::check_length("instruction", instruction.as_deref().unwrap_or(""), limits::ANSWER_BYTES)?;
-        self.check_unoccupied()?;
+        self.check_unoccupied().map_err(|busy| ApiError::new(ErrorReason::NothingToCompact, busy.message))?;
         let main = self.agent(MAIN_AGENT).filter(|main| context_start(main).turn < main.turn_count);
         let main =
             main.ok_or_else(|| ApiError::new(ErrorReason::NothingToCompact, "there is nothing to compact"))?;
@@ -45,21 +45,33 @@ impl Core {
         let is_full = window > 0 && context_tokens(agent) >= window - (window / 5).min(MAX_RESERVE_TOKENS);
         let did_overflow =
             agent.running_turn().and_then(|turn| turn.steps.iter().nth_back(1)).is_some_and(overflowed);
-        let until = (is_full || did_overflow).then(|| self.compaction_point(agent_id)).flatten();
+        // A context that is full of what cannot be summarised would otherwise be compacted at every step.
+        let least_gain = if did_overflow { 0 } else { window / 10 };
+        let until = (is_full || did_overflow).then(|| self.compaction_point(agent_id, least_gain)).flatten();
         until.map(|until| self.start_compaction(agent_id, CompactionStarted::default(), until)).is_some()
     }
 
     /// How far a compaction in the running turn would go, if there is anything for it to summarise. The turn
-    /// itself is kept word for word unless it is most of the context.
-    pub(super) fn compaction_point(&self, agent_id: &str) -> Option<Point> {
+    /// is kept word for word unless it is most of the context, and then so is its last step, whose results
+    /// the model has yet to see, unless that is most of what could go. Steps must free `least_gain` tokens.
+    pub(super) fn compaction_point(&self, agent_id: &str, least_gain: u64) -> Option<Point> {
         let agent = self.agent(agent_id)?;
         let (turn, start) = (agent.running_turn()?, context_start(agent));
-        let before_turn = (start.turn < turn.number).then_some(Point { turn: turn.number, step: 0 });
-        let unsummarised = |step: &&Step| !Point { turn: turn.number, step: step.number }.is_before(start);
-        let last_answered = turn.steps.iter().filter(unsummarised).rfind(|step| step.has_message());
-        let within_turn = last_answered.map(|step| Point { turn: turn.number, step: step.number + 1 });
-        let is_most = turn.encoded_len() as u64 / 4 > context_tokens(agent) / 2;
-        if is_most { within_turn.or(before_turn) } else { before_turn.or(within_turn) }
+        let before = |step: u32| Point { turn: turn.number, step };
+        let before_turn = (start.turn < turn.number).then_some(before(0));
+        let steps =
+            turn.steps.iter().filter(|step| step.has_message() && !before(step.number).is_before(start));
+        let sizes: Vec<(u32, u64)> = steps.map(|step| (step.number, step.encoded_len() as u64 / 4)).collect();
+        let total: u64 = sizes.iter().map(|(_, tokens)| tokens).sum();
+        let within_turn = sizes.last().and_then(|&(last, tokens)| {
+            let (step, gain) = if tokens <= total / 2 { (last, total - tokens) } else { (last + 1, total) };
+            (gain >= least_gain).then_some(before(step))
+        });
+        if total > context_tokens(agent) / 2 {
+            within_turn.or(before_turn)
+        } else {
+            before_turn.or(within_turn)
+        }
     }
 
     fn start_compaction(&mut self, agent_id: &str, started: CompactionStarted, until: Point) {

@@ -92,7 +92,9 @@ impl Core {
         {
             // Carried out here, where the choice is known.
             self.record_start(&settled.agent_id, &call);
-            let output = self.exit_plan_mode(choice.or(feedback));
+            let output = self.exit_plan_mode(
+                choice.into_iter().chain(feedback).reduce(|choice, words| format!("{choice}. {words}")),
+            );
             self.finish_call(&settled.agent_id, &call.id, Ok(output));
         }
         Ok(settled)

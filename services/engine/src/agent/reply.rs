@@ -148,7 +148,10 @@ impl Core {
             (self.earlier_attempts(agent_id) + 1, self.max_attempts(agent_id));
         // The next step compacts first.
         let can_shrink =
-            failure.kind() == FailureKind::ContextOverflow && self.compaction_point(agent_id).is_some();
+            failure.kind() == FailureKind::ContextOverflow && self.compaction_point(agent_id, 0).is_some();
+        if !can_shrink && self.retry_without_suspects(agent_id, &failure) {
+            return;
+        }
         if !can_shrink && (!failure.transient || failed_attempt >= max_attempts) {
             return self.fail_turn(agent_id, failure);
         }
@@ -156,12 +159,34 @@ impl Core {
         let delay = if can_shrink { Duration::ZERO } else { delay };
         let delay_ms = u64::try_from(delay.as_millis()).unwrap_or(u64::MAX);
         self.cut_reply(agent_id, CutText::Void);
-        let retry = Retry { failed_attempt, max_attempts, delay_ms, failure: Some(failure) };
+        let retry =
+            Retry { failed_attempt, max_attempts, delay_ms, failure: Some(failure), without_suspects: false };
         self.end_step(agent_id, step_end::Kind::Retried(retry));
         if !self.paused {
             let job = self.add_job(agent_id, JobKind::Backoff);
             self.actions.push(Action::Sleep { job, delay });
         }
+    }
+
+    /// Input that got an earlier turn refused is still in the context. Only asking without it tells whether
+    /// it was to blame, or something like an unpaid bill was.
+    pub(super) fn retry_without_suspects(&mut self, agent_id: &str, failure: &Failure) -> bool {
+        let is_untested =
+            |agent: &AgentTimeline| !agent.suspect_turns.is_empty() && !agent.is_testing_suspects();
+        if !failure.is_refusal() || !self.agent(agent_id).is_some_and(is_untested) {
+            return false;
+        }
+        let failed_attempt = self.earlier_attempts(agent_id) + 1;
+        let retry = Retry {
+            failed_attempt,
+            max_attempts: failed_attempt + 1,
+            delay_ms: 0,
+            failure: Some(failure.clone()),
+            without_suspects: true,
+        };
+        self.cut_reply(agent_id, CutText::Void);
+        self.end_step(agent_id, step_end::Kind::Retried(retry));
+        true
     }
 
     pub(super) fn fail_turn(&mut self, agent_id: &str, failure: Failure) {

@@ -2,8 +2,8 @@
 
 use myelin_proto::{
     Activity, AgentCreated, AgentTimeline, ApiError, ArchiveChanged, Branch, ErrorReason, MAIN_AGENT,
-    PermissionMode, Point, Session, SessionUpdated, Settings, SettingsPatch, TurnsRemoved, Workspace,
-    event::Kind,
+    PermissionMode, Point, Session, SessionUpdated, Settings, SettingsPatch, TodoList, Turn, TurnsRemoved,
+    Workspace, event::Kind,
 };
 use serde_json::{Map, Value};
 use ulid::Ulid;
@@ -110,10 +110,16 @@ impl Core {
         Ok(())
     }
 
-    /// `seen_seq` is the session's `last_seq` when the removal was worked out.
-    pub(crate) fn remove_turns(&mut self, removed: TurnsRemoved, seen_seq: u64) -> Result<(), ApiError> {
+    /// `seen` is the session as it was when the removal was worked out. Plan mode and the todos go back to how
+    /// the turn `first` found them.
+    pub(crate) fn remove_turns(
+        &mut self,
+        removed: TurnsRemoved,
+        first: Option<Turn>,
+        seen: &Session,
+    ) -> Result<(), ApiError> {
         self.check_unoccupied()?;
-        if self.timeline.session().last_seq != seen_seq {
+        if self.timeline.session() != seen {
             return Err(ApiError::new(ErrorReason::SessionBusy, "the session changed meanwhile; try again"));
         }
         // A task would otherwise bring news into a conversation that no longer knows of it.
@@ -122,6 +128,18 @@ impl Core {
             self.cancel_task(&task.id)?;
         }
         self.record(MAIN_AGENT, Kind::TurnsRemoved(removed));
+        let Some(Turn { began_in_plan_mode, todos_before, .. }) = first else { return Ok(()) };
+        self.set_settings(MAIN_AGENT, Settings { plan_mode: began_in_plan_mode, ..self.timeline.settings() });
+        if self
+            .agent(MAIN_AGENT)
+            .and_then(|main| main.todos.as_ref())
+            .is_some_and(|todos| todos.items != todos_before)
+        {
+            self.record(
+                MAIN_AGENT,
+                Kind::TodosReplaced(TodoList { items: todos_before, updated_at_ms: self.now_ms }),
+            );
+        }
         Ok(())
     }
 

@@ -87,11 +87,14 @@ impl Core {
             step.tool_calls().next().is_none() || step.tool_calls().any(|call| call.ends_turn);
         let is_last = wants_no_more && step.inputs().all(|input| input.leads());
         let filtered = step.reply.as_ref().is_some_and(|reply| reply.finish() == Finish::Filtered);
+        let failure = (is_last && filtered)
+            .then(|| Failure::new(FailureKind::ProviderFiltered, "the provider's filter stopped the reply"));
+        if failure.as_ref().is_some_and(|failure| self.retry_without_suspects(agent_id, failure)) {
+            return;
+        }
         self.end_step(agent_id, step_end::Kind::Completed(step_end::Completed {}));
         if is_last {
-            let failure =
-                || Failure::new(FailureKind::ProviderFiltered, "the provider's filter stopped the reply");
-            self.end_turn(agent_id, filtered.then(failure).map(Cause::Failure));
+            self.end_turn(agent_id, failure.map(Cause::Failure));
         }
     }
 

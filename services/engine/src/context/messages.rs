@@ -8,8 +8,8 @@ use std::{
 
 use myelin_llm::{Block, Message, Part};
 use myelin_proto::{
-    Attachment, AttachmentKind, ContentPart, Failure, FailureKind, Input, Origin, Step, Summary, TextKind,
-    ToolCall, ToolCallState, Turn, TurnState, attachment::Source, content_part, segment,
+    Attachment, AttachmentKind, ContentPart, Finish, Input, Origin, Step, Summary, TextKind, ToolCall,
+    ToolCallState, Turn, TurnState, attachment::Source, content_part, segment, step_end,
 };
 
 const INTERRUPTED: &str = "The turn above was stopped before it finished.";
@@ -25,6 +25,8 @@ pub(crate) struct Rendering<'a> {
     pub(crate) session_dir: &'a Path,
     /// What it covers of a turn is left out.
     pub(crate) summary: Option<&'a Summary>,
+    /// The turns that lose whatever they held that the provider never answered.
+    pub(crate) censored: &'a [u32],
 }
 
 /// Where tools find an attached file, within the session's folder.
@@ -55,13 +57,6 @@ pub(super) fn is_summary(message: &Message) -> bool {
     matches!(message, Message::User { parts } if matches!(&parts[..], [Part::Text(text)] if text.lines().nth(1) == Some(SUMMARISED)))
 }
 
-/// Whether the provider found fault with what the request held, which it would do again for ever.
-fn is_about_content(failure: &Failure) -> bool {
-    failure.kind() == FailureKind::ContextOverflow
-        || (failure.kind() == FailureKind::ProviderRejected
-            && matches!(failure.http_status, Some(400 | 413 | 422)))
-}
-
 impl Rendering<'_> {
     /// Appends a turn's messages, up to the step with the number `before`.
     pub(crate) fn append(&self, messages: &mut Vec<Arc<Message>>, turn: &Turn, before: u32) {
@@ -72,20 +67,30 @@ impl Rendering<'_> {
             .filter(|summary| summary.until.is_some_and(|until| until.turn == turn.number && until.step > 0));
         messages.extend(summary.map(summary_message));
         let from = summary.and_then(|summary| summary.until).map_or(0, |until| until.step);
+        // What the user said in the turn, and the mode that it is in, are never left to a summary.
+        let summarised = turn.steps.iter().filter(|step| step.number < from);
+        let steered =
+            summarised.clone().flat_map(Step::inputs).filter(|input| input.origin() == Origin::User);
+        messages.extend(steered.map(|input| self.added(input)));
+        messages.extend(
+            summarised.rev().find(|step| !step.reminder.is_empty()).map(|step| reminder(&step.reminder)),
+        );
         // The provider has accepted whatever came before its last reply.
         let mut unanswered = if summary.is_some() { messages.len() } else { start };
         for step in turn.steps.iter().filter(|step| (from..before).contains(&step.number)) {
             self.append_lead(messages, step);
             if let Some(reply) = assistant_message(step) {
                 messages.push(Arc::new(reply));
-                unanswered = messages.len();
+                if step.reply.as_ref().is_none_or(|reply| reply.finish() != Finish::Filtered) {
+                    unanswered = messages.len();
+                }
                 messages.extend(step.kept_calls().map(|call| self.result(call)));
             }
             // Input that came during a step which has not asked yet is for the step after it.
             let later = step.inputs().filter(|input| !input.leads() && step.end.is_some());
             messages.extend(later.map(|input| self.added(input)));
         }
-        if turn.failure.as_ref().is_some_and(is_about_content) {
+        if self.censored.contains(&turn.number) {
             for message in &mut messages[unanswered..] {
                 if let Message::User { parts } | Message::Tool { parts, .. } = Arc::make_mut(message) {
                     *parts = vec![Part::Text(REFUSED.into())];
@@ -154,7 +159,8 @@ fn assistant_message(step: &Step) -> Option<Message> {
         let (id, name, signature) = (call.id.clone(), call.name.clone(), call.signature.clone());
         Block::Call(myelin_llm::ToolCall { id, name, arguments: call.input_json().to_owned(), signature })
     };
-    if answer.trim().is_empty() && step.kept_calls().next().is_none() {
+    let is_void = matches!(step.end_kind(), Some(step_end::Kind::Retried(_)));
+    if is_void || (answer.trim().is_empty() && step.kept_calls().next().is_none()) {
         return None;
     }
     if step.segments.is_empty() {

@@ -29,6 +29,8 @@ pub(super) struct Contexts {
     finished: HashMap<String, Messages>,
     /// An attached file has an empty entry once it is in the session's folder.
     media: Media,
+    /// For each loaded context, the turns that it has censored.
+    censored: HashMap<String, Vec<u32>>,
     /// Calls that were cut short are in no message, but clients have seen their ids.
     pub(super) discarded_calls: Arc<HashSet<String>>,
 }
@@ -44,6 +46,7 @@ fn finished_turns<'a>(items: &'a [Item], agent_id: &'a str) -> impl Iterator<Ite
 struct Stretch<'a> {
     agent_id: &'a str,
     summary: Option<&'a Summary>,
+    censored: &'a [u32],
     /// The last turn is taken only up to the step `before_step`.
     end_turn: u32,
     before_step: u32,
@@ -57,6 +60,7 @@ impl Contexts {
 
     pub(super) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
         self.finished.retain(|agent_id, _| keep(agent_id));
+        self.censored.retain(|agent_id, _| keep(agent_id));
     }
 
     /// Adds turns that have just finished to the contexts that are loaded.
@@ -70,7 +74,7 @@ impl Contexts {
             let Some(item::Kind::FinishedTurn(turn)) = &item.kind else { continue };
             let Some(mut messages) = self.finished.remove(&item.agent_id) else { continue };
             let summary = timeline.agent(&item.agent_id).and_then(|agent| agent.summary.as_ref());
-            self.append(site, &mut messages, summary, turn, u32::MAX).await?;
+            self.append(site, &mut messages, (summary, &[]), turn, u32::MAX).await?;
             self.finished.insert(item.agent_id.clone(), messages);
         }
         Ok(())
@@ -87,15 +91,23 @@ impl Contexts {
         before_step: u32,
     ) -> Result<Messages, ApiError> {
         let (agent_id, summary) = (agent.id(), agent.summary.as_ref());
-        if !self.finished.contains_key(agent_id) {
+        // A compaction has no second attempt in which to find out what is refused.
+        let doubts = agent.is_testing_suspects() || agent.compaction.is_some();
+        let censored = [&agent.censored_turns[..], if doubts { &agent.suspect_turns } else { &[] }].concat();
+        if !self.finished.contains_key(agent_id) || self.censored.get(agent_id) != Some(&censored) {
             let mut messages = Vec::new();
             let branch =
                 agent.agent.as_ref().and_then(|agent| agent.branch.as_ref()).filter(|_| summary.is_none());
             if let Some(Branch { until: Some(until), summary }) = branch {
                 let (end_turn, before_step) =
                     if until.step == 0 { (until.turn, u32::MAX) } else { (until.turn + 1, until.step) };
-                let shared =
-                    Stretch { agent_id: MAIN_AGENT, summary: summary.as_ref(), end_turn, before_step };
+                let shared = Stretch {
+                    agent_id: MAIN_AGENT,
+                    summary: summary.as_ref(),
+                    censored: timeline.agent(MAIN_AGENT).map_or(&[], |main| &main.censored_turns),
+                    end_turn,
+                    before_step,
+                };
                 self.load(site, timeline, settled, shared, &mut messages).await?;
             }
             let end_turn = agent.running_turn().map_or(agent.turn_count, |turn| turn.number);
@@ -103,15 +115,16 @@ impl Contexts {
                 site,
                 timeline,
                 settled,
-                Stretch { agent_id, summary, end_turn, before_step: u32::MAX },
+                Stretch { agent_id, summary, censored: &censored, end_turn, before_step: u32::MAX },
                 &mut messages,
             )
             .await?;
             self.finished.insert(agent_id.to_owned(), messages);
+            self.censored.insert(agent_id.to_owned(), censored);
         }
         let mut messages = self.finished.get(agent_id).cloned().unwrap_or_default();
         if let Some(turn) = agent.running_turn().filter(|_| before_step > 0) {
-            self.append(site, &mut messages, summary, turn, before_step).await?;
+            self.append(site, &mut messages, (summary, &[]), turn, before_step).await?;
         }
         Ok(messages)
     }
@@ -124,7 +137,7 @@ impl Contexts {
         stretch: Stretch<'_>,
         messages: &mut Messages,
     ) -> Result<(), ApiError> {
-        let Stretch { agent_id, summary, end_turn, before_step } = stretch;
+        let Stretch { agent_id, summary, censored, end_turn, before_step } = stretch;
         let start = summary.and_then(|summary| summary.until).unwrap_or_default();
         // A summary that ends within a turn is placed there.
         messages.extend(summary.filter(|_| start.step == 0).map(context::summary_message));
@@ -142,7 +155,7 @@ impl Contexts {
         let by_number: BTreeMap<u32, &Turn> = all.map(|turn| (turn.number, turn)).collect();
         for turn in by_number.into_values().filter(|turn| turns.contains(&turn.number)) {
             let before = if turn.number + 1 == end_turn { before_step } else { u32::MAX };
-            self.append(site, messages, summary, turn, before).await?;
+            self.append(site, messages, (summary, censored), turn, before).await?;
         }
         Ok(())
     }
@@ -151,7 +164,7 @@ impl Contexts {
         &mut self,
         site: &Site,
         messages: &mut Messages,
-        summary: Option<&Summary>,
+        (summary, censored): (Option<&Summary>, &[u32]),
         turn: &Turn,
         before_step: u32,
     ) -> Result<(), ApiError> {
@@ -172,7 +185,7 @@ impl Contexts {
             Arc::make_mut(&mut self.discarded_calls).insert(call.id.clone());
         }
         let session_dir = site.engine.home.session_dir(&site.session_id);
-        Rendering { media: &self.media, session_dir: &session_dir, summary }.append(
+        Rendering { media: &self.media, session_dir: &session_dir, summary, censored }.append(
             messages,
             turn,
             before_step,

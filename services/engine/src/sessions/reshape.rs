@@ -56,40 +56,43 @@ impl Handle {
             context_tokens: session.context_tokens,
             ..TurnsRemoved::default()
         };
-        let (mut from_turn, mut found) = (session.turn_count, 0);
+        let (mut from_turn, mut found, mut first) = (session.turn_count, 0, None);
         while found < count {
             let cursor = (from_turn < session.turn_count).then_some(Cursor::BeforeTurn(from_turn));
             let page = self.turns((count - found).min(MAX_PAGE_TURNS), cursor).await?;
             if page.last().is_none_or(|turn| turn.number < floor) {
                 return Ok(Some(Refusal { undoable_count: found, at_compaction: floor > 0 }));
             }
-            for turn in page.iter().rev().take_while(|turn| turn.number >= floor) {
+            for turn in page.into_iter().rev().take_while(|turn| turn.number >= floor) {
                 from_turn = turn.number;
                 found += u32::from(turn.origin() == Origin::User);
                 removed.message_count = removed.message_count.saturating_sub(turn.message_count());
                 let first_usage = turn.steps.iter().find_map(|step| step.reply.as_ref()?.usage);
                 removed.context_tokens =
                     first_usage.map_or(removed.context_tokens, |usage| usage.total_input());
+                first = Some(turn);
             }
         }
-        self.remove_turns(&session, from_turn, removed).await.map(|()| None)
+        self.remove_turns(&session, first, removed).await.map(|()| None)
     }
 
     pub(crate) async fn clear(&self) -> Result<(), ApiError> {
         self.remove_turns(
             &self.standing().await?.session,
-            0,
+            None,
             TurnsRemoved { clear: true, ..TurnsRemoved::default() },
         )
         .await
     }
 
+    /// Removes the turns from `first` on, or all.
     async fn remove_turns(
         &self,
         session: &Session,
-        from_turn: u32,
+        first: Option<Turn>,
         mut removed: TurnsRemoved,
     ) -> Result<(), ApiError> {
+        let from_turn = first.as_ref().map_or(0, |turn| turn.number);
         let read = restore::Read {
             turns: from_turn..u32::MAX,
             selection: ItemSelection::Markers,
@@ -103,8 +106,8 @@ impl Handle {
         });
         removed.removal =
             Some(Removal { from_turn, turn_count: session.turn_count, markers: markers.collect() });
-        let seen_seq = session.last_seq;
-        self.change(move |core| core.remove_turns(removed, seen_seq)).await
+        let seen = session.clone();
+        self.change(move |core| core.remove_turns(removed, first, &seen)).await
     }
 
     pub(crate) async fn fork(&self, request: ForkRequest) -> Result<Session, ApiError> {
@@ -152,11 +155,8 @@ impl Handle {
             // A step that is still running may have calls without results.
             let before =
                 turn.steps.iter().find(|step| step.end.is_none()).map_or(u32::MAX, |step| step.number);
-            Rendering { media: &Media::new(), session_dir: &session_dir, summary: None }.append(
-                &mut messages,
-                &turn,
-                before,
-            );
+            Rendering { media: &Media::new(), session_dir: &session_dir, summary: None, censored: &[] }
+                .append(&mut messages, &turn, before);
         }
         if messages.is_empty() {
             return Err(unavailable("the session has no prompt yet"));
@@ -165,6 +165,8 @@ impl Handle {
             summary::ask(&site, &alias, &messages, context::TITLE_REQUEST.to_owned(), TITLE_INPUT_TOKENS)
                 .await;
         let (text, _) = asked.map_err(|failure| unavailable(&failure.message))?;
+        // A local model may put its reasoning in the answer.
+        let text = text.rsplit("</think>").next().unwrap_or("").trim_start();
         let line = text
             .lines()
             .next()

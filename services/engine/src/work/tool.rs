@@ -4,14 +4,14 @@ use myelin_proto::{
     ApiError, Attachment, AttachmentKind, FileChange, FileVersion, OutputStream, TaskState, ToolProgress,
     attachment,
 };
-use myelin_tools::{Control, Outcome, Progress, Stream, Version};
+use myelin_tools::{Call, Control, Outcome, Progress, Stream, Verdict, Version};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::Reporter;
 use crate::{
     agent::{Report, ToolResult, ToolWork},
-    lending,
+    blocking, lending,
     sessions::Handle,
     site::Site,
     toolbox,
@@ -30,9 +30,12 @@ pub(crate) async fn run(
     Signals { cancel, detached }: Signals,
     reporter: &Reporter,
 ) -> Option<ToolResult> {
+    if let Some(denial) = deny_again(&site, &work).await {
+        return Some(Err(denial).into());
+    }
     let session = || Handle::of(&site.engine, &site.session_id);
     let outcome = match work {
-        ToolWork::Local { call, approved, unattended } => {
+        ToolWork::Local { call, approved, unattended, .. } => {
             let (progress, updates) = mpsc::channel(8);
             let control = Control { cancel: cancel.clone(), progress, approved, detached, unattended };
             let call = call.restricted_by(site.engine.config.current().rules());
@@ -74,6 +77,21 @@ pub(crate) async fn run(
         }
     };
     cancel.run_until_cancelled(keep_files(&site, outcome)).await
+}
+
+/// A rule may have been added while the call waited for its approval.
+async fn deny_again(site: &Site, work: &ToolWork) -> Option<String> {
+    let config = Some(site.engine.config.current()).filter(|config| !config.rules().is_empty())?;
+    let (name, call) = match work {
+        ToolWork::Local { name, call, .. } => (name.clone(), Some(Call::Local(call.clone()))),
+        ToolWork::Mcp { name, .. } => (name.clone(), None),
+        _ => return None,
+    };
+    let workspace = site.workspace();
+    match blocking(move || myelin_tools::judge(config.rules(), &name, call.as_ref(), &workspace)).await? {
+        Verdict::Deny { pattern } => Some(toolbox::denial(&pattern)),
+        Verdict::Allow | Verdict::Ask => None,
+    }
 }
 
 async fn relay(mut updates: mpsc::Receiver<Progress>, reporter: &Reporter) {
