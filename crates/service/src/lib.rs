@@ -4,6 +4,7 @@
 mod credential;
 pub mod grpc;
 mod home;
+pub mod json;
 mod link;
 pub mod shutdown;
 mod socket;
