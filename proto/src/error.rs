@@ -47,8 +47,10 @@ fn code_of(reason: ErrorReason) -> Code {
         | QuestionNotFound | ProviderNotFound | ModelNotFound | McpServerNotFound | WorkspaceNotFound
         | PathNotFound | TokenNotFound | TaskNotFound | SkillNotFound | FileNotFound => Code::NotFound,
         PathExists | ProviderExists | PromptIdInUse => Code::AlreadyExists,
-        PathIsFolder | GitUnavailable | AlreadySettled | NoModel | UnknownModel | SessionBusy
-        | TaskFinished | NothingToCompact | TitleUnavailable | SkillNotForUsers => Code::FailedPrecondition,
+        PathIsFolder | GitUnavailable | AlreadySettled | NoModel | UnknownModel | ModelLacksCapability
+        | SessionBusy | TaskFinished | NothingToCompact | TitleUnavailable | SkillNotForUsers => {
+            Code::FailedPrecondition
+        }
     }
 }
 

@@ -75,7 +75,9 @@ impl From<ErrorReason> for Code {
         match reason {
             Unspecified | Internal | Unavailable => Self::Internal,
             StorageFailed => Self::StorageFailed,
-            InvalidArgument | Unsupported | LimitReached | TokenNotFound => Self::Invalid,
+            InvalidArgument | ModelLacksCapability | Unsupported | LimitReached | TokenNotFound => {
+                Self::Invalid
+            }
             Unauthenticated => Self::Unauthenticated,
             Forbidden => Self::Forbidden,
             SessionNotFound | AgentNotFound => Self::SessionNotFound,

@@ -33,7 +33,11 @@ impl Wire {
 
     async fn send(&mut self, mut frame: Value) {
         frame["jsonrpc"] = "2.0".into();
-        self.child.stdin.as_mut().unwrap().write_all(format!("{frame}\r\n").as_bytes()).await.unwrap();
+        self.send_line(&frame.to_string()).await;
+    }
+
+    pub async fn send_line(&mut self, line: &str) {
+        self.child.stdin.as_mut().unwrap().write_all(format!("{line}\r\n").as_bytes()).await.unwrap();
     }
 
     pub async fn begin(&mut self, method: &str, params: Value) {

@@ -1,13 +1,15 @@
 //! `myelin wire` beside other clients, across crashes, and with the flags that SDKs pass.
 
 mod client;
+mod sharing;
 
 use std::fs;
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use self::client::{SESSION, Wire};
-use crate::harness::{Call, Gate, Json, Reply, Role, Server, Site, assert_contains};
+use crate::harness::{Call, Gate, Json, Reply, Role, Server, Site, assert_contains, process, within};
 
 fn lending() -> Value {
     json!({"external_tools": [{"name": "lookup", "description": "", "parameters": {"type": "object"}}]})
@@ -216,4 +218,56 @@ async fn what_cannot_be_honoured_is_refused_at_the_start() {
         assert_contains(&outcome.stderr, problem);
         assert!(outcome.stdout.is_empty() && !outcome.stderr.contains("sk-secret"));
     }
+}
+
+#[tokio::test]
+async fn half_an_emoji_is_read_as_a_replacement_character() {
+    let server = Server::start().await;
+    server.model.script("ab\u{fffd}", [Reply::saying("Read.")]);
+    let mut wire = Wire::start(&server, &[], json!({})).await;
+    wire.send_line(r#"{"jsonrpc":"2.0","id":1,"method":"prompt","params":{"user_input":"ab\ud83d"}}"#).await;
+    wire.finished().await;
+    assert_eq!(wire.text(), "Read.");
+}
+
+#[tokio::test]
+async fn what_the_model_or_the_client_cannot_take_is_kept_from_it() {
+    let server = Server::on(Site::new().await.with_config("capabilities = [\"thinking\"]\n"), &[]).await;
+    let mut wire = Wire::start(&server, &[], json!({"capabilities": {"supports_plan_mode": true}})).await;
+    let video = json!({"type": "video_url", "video_url": {"url": "data:video/mp4;base64,AAAA"}});
+    wire.begin("prompt", json!({"user_input": [video]})).await;
+    let error = wire.result().await;
+    assert_eq!(error["code"], -32002);
+    assert_contains(error["message"].text(), "video_in");
+
+    wire.turn("plan").await;
+    assert!(!server.model.last_request("plan").tool_names().contains(&"EnterPlanMode"));
+}
+
+#[tokio::test]
+async fn a_hook_request_follows_the_events_that_lead_to_it() {
+    let server = Server::start().await;
+    let gate = Gate::default();
+    server.model.script("run", [Reply::calling(Call::bash("true")), Reply::saying("Ran.").wait(&gate)]);
+    let hooks =
+        ["SessionStart", "PreToolUse", "PostToolUse"].map(|event| json!({"id": event, "event": event}));
+    let mut wire = Wire::start(&server, &["--yolo"], json!({"hooks": hooks})).await;
+    wire.prompt("run").await;
+    for (event, cause) in [("PreToolUse", "ToolCall"), ("PostToolUse", "ToolResult")] {
+        let request = wire.next("HookRequest").await;
+        assert_eq!((request["event"].text(), wire.all(cause).is_empty()), (event, false));
+        wire.answer(&request, json!({})).await;
+    }
+}
+
+#[tokio::test]
+async fn a_signal_ends_the_process_while_its_output_is_full() {
+    let (server, gate) = (Server::start().await, Gate::default());
+    server.model.script("flood", [Reply::saying("x".repeat(1 << 19)).wait(&gate)]);
+    let mut wire = Wire::start(&server, &[], json!({})).await;
+    wire.prompt("flood").await;
+    gate.reached(1).await;
+    process::signal(process::parse(&wire.child.id().unwrap().to_string()), Signal::TERM);
+    assert!(within("the exit", wire.child.wait()).await.unwrap().success());
+    assert_eq!(server.api.session(SESSION).finish().await.state(), "cancelled");
 }

@@ -103,10 +103,18 @@ impl Agent {
         let metadata: Value = serde_json::from_str(&prompt.metadata_json).unwrap_or_default();
         if prompt.state() != PromptState::Blocked {
             self.commands.extend(metadata[COMMAND_KEY].as_str().map(|text| (prompt.id.clone(), text.into())));
-        } else if self.prompt_id.is_none() {
-            return bare_turn(content::input(&prompt.content, files), [Message::text(&self.blocked)]);
+        } else if !self.is_in_turn() {
+            return self.blocked_turn(prompt, files);
         }
         Vec::new()
+    }
+
+    pub(super) fn is_in_turn(&self) -> bool {
+        self.prompt_id.is_some() || self.compacting_on_request
+    }
+
+    pub(super) fn blocked_turn(&self, prompt: &Prompt, files: &Files) -> Vec<Message> {
+        bare_turn(content::input(&prompt.content, files), [Message::text(&self.blocked)])
     }
 
     fn start_step(&mut self) -> Vec<Message> {
@@ -244,7 +252,7 @@ impl Agent {
             messages.extend(self.compacting_on_request.then(|| Message::text("The context is summarised.")));
             messages.push(Message::StatusUpdate(self.context_status(completed.tokens_after)));
         }
-        messages.extend(self.compacting_on_request.then_some(Message::TurnEnd {}));
+        messages.extend(std::mem::take(&mut self.compacting_on_request).then_some(Message::TurnEnd {}));
         messages
     }
 }

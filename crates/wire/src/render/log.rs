@@ -2,28 +2,32 @@
 
 use myelin_client::{session_file, sessions};
 use myelin_proto::event::Kind;
-use myelin_proto::{ApiError, ErrorReason, Event, ListEventsRequest, RECORDING_FILE};
+use myelin_proto::{ApiError, ErrorReason, Event, ListEventsRequest, MAIN_AGENT, RECORDING_FILE};
 use myelin_service::Authorized;
 use serde::Serialize;
 use tonic::Status;
 
 use super::{Files, Renderer, seconds};
-use crate::record::{Header, Line, Record};
+use crate::record::{Header, Line, Message, Record};
 
-/// A session's whole record.
+/// A session's whole record, less the turns that were undone.
 pub async fn records(engine: Authorized, session_id: &str) -> Result<Vec<Record>, Status> {
-    let mut all = Vec::new();
-    Reader::new(session_id).read(&engine, u64::MAX, |_, records| all.extend(records)).await?;
-    Ok(all)
+    Reader::new(session_id).standing(&engine, u64::MAX).await
 }
 
 /// The contents of a session's `wire.jsonl`.
 pub async fn jsonl(engine: Authorized, session_id: &str) -> Result<Vec<u8>, Status> {
     let mut file = Vec::new();
     write_line(&mut file, &Header::default());
-    let write = |_, records: Vec<Record>| records.iter().for_each(|record| write_line(&mut file, record));
-    Reader::new(session_id).read(&engine, u64::MAX, write).await?;
+    records(engine, session_id).await?.iter().for_each(|record| write_line(&mut file, record));
     Ok(file)
+}
+
+/// How many turns the event takes back, if it is an undo.
+pub(crate) fn undone_turns(event: &Event) -> Option<usize> {
+    let Some(Kind::TurnsRemoved(removed)) = &event.kind else { return None };
+    let removal = removed.removal.as_ref().filter(|_| !removed.clear && event.agent_id == MAIN_AGENT)?;
+    Some(removal.turn_count.saturating_sub(removal.from_turn) as usize)
 }
 
 pub(crate) fn write_line(buffer: &mut Vec<u8>, value: &impl Serialize) {
@@ -46,6 +50,34 @@ impl Reader {
 
     pub fn renderer(&self) -> &Renderer {
         &self.renderer
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The records of the turns that still stand at a position. For a reader that has read nothing.
+    pub(crate) async fn standing(&mut self, engine: &Authorized, until: u64) -> Result<Vec<Record>, Status> {
+        let (mut all, mut turn_starts) = (Vec::new(), Vec::new());
+        let take = |event: Event, records: Vec<Record>| {
+            if let Some(count) = undone_turns(&event) {
+                let first = turn_starts.drain(turn_starts.len().saturating_sub(count)..).next();
+                return all.truncate(first.unwrap_or(all.len()));
+            }
+            // What these show as turns are none to the engine.
+            let is_bare = matches!(
+                event.kind,
+                Some(Kind::PromptSubmitted(_) | Kind::CompactionStarted(_) | Kind::TurnsRemoved(_))
+            );
+            for record in records {
+                if !is_bare && matches!(record.message, Message::TurnBegin { .. }) {
+                    turn_starts.push(all.len());
+                }
+                all.push(record);
+            }
+        };
+        self.read(engine, until, take).await?;
+        Ok(all)
     }
 
     /// Hands over each stored event that is new, up to a position, with its records.

@@ -10,15 +10,15 @@ mod log;
 use std::collections::HashMap;
 
 use myelin_proto::event::Kind;
-use myelin_proto::{Event, MAIN_AGENT, TextKind};
+use myelin_proto::{Event, MAIN_AGENT, Prompt, TextKind};
 
 use self::agent::Agent;
 pub use self::content::Files;
 pub(crate) use self::interactions::{
     APPROVE, REJECT, REJECT_AND_EXIT, approval_response, plan_review, question_request,
 };
-pub(crate) use self::log::write_line;
 pub use self::log::{Reader, jsonl, records};
+pub(crate) use self::log::{undone_turns, write_line};
 use crate::record::{ContentPart, Function, Input, Message, StatusUpdate, SubagentEvent, ToolCall};
 
 /// The key in a prompt's metadata for the slash command that it stands for.
@@ -44,6 +44,19 @@ impl Renderer {
     /// `None` between turns, and empty in one that nobody asked for.
     pub(crate) fn running_prompt(&self) -> Option<&str> {
         self.agents.get(MAIN_AGENT)?.prompt_id.as_deref()
+    }
+
+    /// A compaction that was asked for is shown as a turn too.
+    pub(crate) fn is_in_turn(&self) -> bool {
+        self.agents.get(MAIN_AGENT).is_some_and(Agent::is_in_turn)
+    }
+
+    /// For the prompt that a hook has just blocked. The record leaves it out if it came during a turn.
+    pub(crate) fn blocked_turn(&self, prompt: &Prompt) -> Vec<Message> {
+        self.agents
+            .get(MAIN_AGENT)
+            .map(|main| main.blocked_turn(prompt, &Files::default()))
+            .unwrap_or_default()
     }
 
     /// `files` holds what [`Files::needed_by`] names, as far as it could be had.

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::Server;
 use super::methods::{OpenCall, Work, status};
 use super::rpc::Error;
+use super::waiting::Waiting;
 use crate::record::{Input, Message};
 use crate::render::bare_turn;
 
@@ -61,6 +62,11 @@ pub(super) fn parse(text: &str) -> Option<Command<'_>> {
     is_name.then_some(Command { text, name, arguments: arguments.trim() })
 }
 
+/// A turn that changed nothing in the session, and so is not recorded.
+pub(super) fn answer(command: &str, output: String) -> Vec<Message> {
+    bare_turn(Input::Text(command.to_owned()), [Message::text(output)])
+}
+
 impl Server {
     /// `None` if the response comes later.
     pub(super) async fn run_command(
@@ -84,6 +90,11 @@ impl Server {
                 self.start_prompt(id, vec![ContentPart::text(INIT_PROMPT)], Some(text));
                 return Ok(None);
             }
+            _ if self.reader.renderer().is_in_turn() => {
+                self.call =
+                    Some(OpenCall { id: id.clone(), work: Work::Waiting(Waiting::Command(text.to_owned())) });
+                return Ok(None);
+            }
             ("compact", _) => match self.compact(arguments).await {
                 Err(error) if reason_of(&error) == Some(ErrorReason::NothingToCompact) => {
                     "There is nothing to compact.".into()
@@ -103,15 +114,8 @@ impl Server {
             ("afk", _) => self.switch_mode(PermissionMode::Auto, "The agent now asks nothing at all."),
             _ => format!("Myelin has no command /{name}."),
         };
-        Ok(Some(self.answer_command(text, output)))
-    }
-
-    /// Shows a turn that changed nothing in the session, and so is not recorded.
-    pub(super) fn answer_command(&mut self, command: &str, output: String) -> Value {
-        for message in bare_turn(Input::Text(command.to_owned()), [Message::text(output)]) {
-            self.output.send(&message);
-        }
-        status("finished")
+        answer(text, output).iter().for_each(|message| self.output.send(message));
+        Ok(Some(status("finished")))
     }
 
     async fn compact(&mut self, instruction: &str) -> anyhow::Result<()> {

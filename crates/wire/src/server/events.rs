@@ -10,7 +10,9 @@ use tonic::Status;
 use super::Server;
 use super::methods::{OpenCall, Work, status};
 use super::rpc::{Code, Error};
+use super::waiting::Waiting;
 use crate::record::Record;
+use crate::render::{Reader, undone_turns};
 
 impl Server {
     pub(super) async fn take_watch_message(&mut self, message: WatchSessionResponse) -> Result<(), Status> {
@@ -19,7 +21,11 @@ impl Server {
             let position = event.position;
             if !event.is_volatile() {
                 let records = self.reader.take(&self.engine.transport(), &event).await?;
+                let undid = undone_turns(&event).is_some();
                 self.take_event(event, records).await;
+                if undid {
+                    self.rewrite_journal().await?;
+                }
             } else if event.agent_id == MAIN_AGENT {
                 let piece = match event.kind {
                     Some(Kind::TextDelta(delta)) => self.pieces.text(delta),
@@ -28,8 +34,15 @@ impl Server {
                 };
                 piece.inspect(|piece| self.output.send(piece));
             }
-            self.reach(position);
+            self.reach(position).await;
         }
+        Ok(())
+    }
+
+    pub(super) async fn rewrite_journal(&mut self) -> Result<(), Status> {
+        let records =
+            Reader::new(&self.session.id).standing(&self.engine.transport(), self.reader.position()).await?;
+        self.journal.restart(&records);
         Ok(())
     }
 
@@ -62,8 +75,8 @@ impl Server {
     /// `None` unless the event ends the open call.
     fn outcome_of_call(&mut self, kind: Kind) -> Option<Result<Value, Error>> {
         let OpenCall { work, .. } = self.call.as_mut()?;
-        match (work, kind) {
-            (Work::Prompt(own), Kind::TurnEnded(ended)) if ended.prompt_id == own.id => {
+        match (&mut *work, kind) {
+            (Work::Prompt(own), Kind::TurnEnded(ended)) if own.joined || ended.prompt_id == own.id => {
                 Some(match ended.cause {
                     None => Ok(status("finished")),
                     Some(turn_ended::Cause::Cancelled(_)) => Ok(status("cancelled")),
@@ -82,12 +95,20 @@ impl Server {
             }
             (Work::Prompt(own), Kind::PromptSubmitted(submitted)) => {
                 let prompt = submitted.prompt?;
-                (prompt.id == own.id && prompt.state() == PromptState::Blocked)
-                    .then(|| Ok(status(if own.cancelled { "cancelled" } else { "finished" })))
+                let renderer = self.reader.renderer();
+                if prompt.id != own.id || prompt.state() != PromptState::Blocked {
+                    None
+                } else if own.cancelled || !renderer.is_in_turn() {
+                    Some(Ok(status(if own.cancelled { "cancelled" } else { "finished" })))
+                } else {
+                    *work = Work::Waiting(Waiting::Turn(renderer.blocked_turn(&prompt)));
+                    None
+                }
             }
             // Another client has steered it into the turn that it was waiting behind.
             (Work::Prompt(own), Kind::InputAdded(added)) => {
-                (added.input?.prompt_id() == own.id).then(|| Ok(status("finished")))
+                own.joined |= added.input?.prompt_id() == own.id;
+                None
             }
             (Work::Compaction(outcome), Kind::CompactionEnded(ended)) => {
                 *outcome = Some(Ok(status(if ended.completed.is_some() { "finished" } else { "cancelled" })));

@@ -50,10 +50,12 @@ struct Subscription {
 
 impl Capabilities {
     pub(super) fn withheld_tools(self) -> Vec<String> {
+        // A plan is reviewed through a question.
+        let can_plan = self.supports_plan_mode && self.supports_question;
         let gated = [
             ("AskUserQuestion", self.supports_question),
-            ("EnterPlanMode", self.supports_plan_mode),
-            ("ExitPlanMode", self.supports_plan_mode),
+            ("EnterPlanMode", can_plan),
+            ("ExitPlanMode", can_plan),
         ];
         gated.into_iter().filter(|(_, supported)| !supported).map(|(name, _)| name.to_owned()).collect()
     }

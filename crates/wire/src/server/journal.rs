@@ -27,9 +27,7 @@ enum State {
 
 impl Journal {
     pub(super) fn new(home: &Home, session_id: &str, warn: fn(&str)) -> Self {
-        let mut unwritten = Vec::new();
-        write_line(&mut unwritten, &Header::default());
-        Self { folder: home.session_dir(session_id), state: State::New, unwritten, warn }
+        Self { folder: home.session_dir(session_id), state: State::New, unwritten: Vec::new(), warn }
     }
 
     pub(super) fn add(&mut self, records: &[Record]) {
@@ -54,9 +52,11 @@ impl Journal {
         matches!(&self.state, State::Open(file) if file.metadata().is_ok_and(|file| file.nlink() == 0))
     }
 
-    pub(super) fn replace(&mut self, whole: Vec<u8>) {
-        (self.state, self.unwritten) = (State::New, whole);
-        self.flush();
+    /// The next flush makes the file anew.
+    pub(super) fn restart(&mut self, records: &[Record]) {
+        (self.state, self.unwritten) = (State::New, Vec::new());
+        write_line(&mut self.unwritten, &Header::default());
+        self.add(records);
     }
 
     /// The agent's tools can write in this folder, so whatever has the name is replaced and never opened.

@@ -12,6 +12,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
 use super::Server;
+use crate::render::undone_turns;
 
 const QUEUE: usize = 16;
 
@@ -136,10 +137,16 @@ impl Server {
         let (link, mut missed) = (self.engine.transport(), Vec::new());
         let read =
             self.reader.read(&link, state.position, |event, records| missed.push((event, records))).await;
+        let undid = missed.iter().any(|(event, _)| undone_turns(event).is_some());
         for (event, records) in missed {
             self.take_event(event, records).await;
         }
+        if undid {
+            self.rewrite_journal().await?;
+        }
         self.pieces.interrupt();
-        read.map(|()| self.reach(state.position))
+        read?;
+        self.reach(state.position).await;
+        Ok(())
     }
 }

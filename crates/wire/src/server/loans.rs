@@ -1,7 +1,8 @@
 //! The client's own tools and hooks: the engine's reverse calls as requests, and their results as answers.
 
 use myelin_proto::{
-    ContentPart, HookAnswer, LendResponse, LentHookCall, ToolAnswer, lend_request, lend_response::Kind,
+    ContentPart, HookAnswer, LendResponse, LentHookCall, LentToolCall, ToolAnswer, lend_request,
+    lend_response::Kind,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -25,55 +26,65 @@ struct ToolResult {
 
 impl Server {
     pub(super) async fn take_loan_message(&mut self, message: LendResponse) {
-        match message.kind {
-            Some(Kind::ToolCall(call)) => {
-                self.early_calls.push(call);
-                self.reach(self.position);
-            }
-            Some(Kind::HookCall(call)) => self.call_hook(call).await,
-            Some(Kind::Withdrawn(number)) => {
-                self.early_calls.retain(|early| early.call != number);
-                self.requests.retain(|request| {
-                    !matches!(request.about, About::Tool(call) | About::Hook { call, .. } if call == number)
-                });
-            }
-            Some(Kind::HooksStarted(started)) => {
-                let (event, target) = (started.event, started.target);
-                self.output.send(&Message::HookTriggered(HookTriggered {
-                    event,
-                    target,
-                    hook_count: started.count,
-                }));
-            }
-            Some(Kind::HooksEnded(ended)) => self.output.send(&Message::HookResolved(HookResolved {
-                event: ended.event,
-                target: ended.target,
-                action: if ended.block.is_some() { HookAction::Block } else { HookAction::Allow },
-                reason: ended.block.unwrap_or_default(),
-                duration_ms: ended.duration_ms,
-            })),
-            Some(Kind::Receipt(_)) | None => {}
+        if let Some(Kind::Withdrawn(number)) = message.kind {
+            self.early.retain(|early| {
+                !matches!(early, Kind::ToolCall(LentToolCall { call, .. }) | Kind::HookCall(LentHookCall { call, .. }) if *call == number)
+            });
+            self.requests.retain(|request| {
+                !matches!(request.about, About::Tool(call) | About::Hook { call, .. } if call == number)
+            });
+        } else {
+            self.early.extend(message.kind);
+            self.reach(self.position).await;
         }
     }
 
-    /// Notes how far the client has been shown the session, and makes the calls that were waiting for that.
-    pub(super) fn reach(&mut self, position: u64) {
+    /// Notes how far the client has been shown the session, and sends what was waiting for that.
+    pub(super) async fn reach(&mut self, position: u64) {
         self.position = position;
-        for call in self.early_calls.extract_if(.., |early| early.position <= position) {
-            // Two subagents can have calls with the same id.
-            let is_taken = self.requests.iter().any(|request| request.id == call.tool_call_id);
-            let id =
-                if is_taken { format!("{}_{}", call.tool_call_id, call.call) } else { call.tool_call_id };
-            let request =
-                ToolCallRequest { id: id.clone(), name: call.name, arguments: Some(call.input_json) };
-            self.output.send(&Message::ToolCallRequest(request));
-            self.requests.push(Request { id, about: About::Tool(call.call), sent: true });
+        let due: Vec<_> = self.early.extract_if(.., |early| position_of(early) <= position).collect();
+        for kind in due {
+            match kind {
+                Kind::ToolCall(call) => self.call_tool(call),
+                Kind::HookCall(call) => self.call_hook(call).await,
+                Kind::HooksStarted(started) => self.output.send(&Message::HookTriggered(HookTriggered {
+                    target: self.shown_target(&started.event, started.target),
+                    event: started.event,
+                    hook_count: started.count,
+                })),
+                Kind::HooksEnded(ended) => self.output.send(&Message::HookResolved(HookResolved {
+                    target: self.shown_target(&ended.event, ended.target),
+                    event: ended.event,
+                    action: if ended.block.is_some() { HookAction::Block } else { HookAction::Allow },
+                    reason: ended.block.unwrap_or_default(),
+                    duration_ms: ended.duration_ms,
+                })),
+                Kind::Receipt(_) | Kind::Withdrawn(_) => {}
+            }
         }
+    }
+
+    /// Wire gives input in parts no target. Matchers still see its text, so that parts evade no hook.
+    fn shown_target(&self, event: &str, target: String) -> String {
+        if event == PROMPT_HOOK && self.text_of_parts.as_ref() == Some(&target) {
+            String::new()
+        } else {
+            target
+        }
+    }
+
+    fn call_tool(&mut self, call: LentToolCall) {
+        // Two subagents can have calls with the same id.
+        let is_taken = self.requests.iter().any(|request| request.id == call.tool_call_id);
+        let id = if is_taken { format!("{}_{}", call.tool_call_id, call.call) } else { call.tool_call_id };
+        let request = ToolCallRequest { id: id.clone(), name: call.name, arguments: Some(call.input_json) };
+        self.output.send(&Message::ToolCallRequest(request));
+        self.requests.push(Request { id, about: About::Tool(call.call), sent: true });
     }
 
     /// The numbers of a lost loan's calls mean something else on the next.
     pub(super) fn forget_loan_calls(&mut self) {
-        self.early_calls.clear();
+        self.early.clear();
         self.requests.retain(|request| matches!(request.about, About::Interaction(_)));
     }
 
@@ -84,8 +95,8 @@ impl Server {
         self.output.send(&Message::HookRequest(HookRequest {
             id,
             subscription_id: call.hook_id,
+            target: self.shown_target(&call.event, call.target),
             event: call.event,
-            target: call.target,
             input_data: serde_json::from_str(&call.input_json).unwrap_or_default(),
         }));
         if self.is_taking_back() {
@@ -118,6 +129,21 @@ impl Server {
             ..ToolAnswer::default()
         });
         self.loan.tell(lend_request::Kind::ToolAnswer(ToolAnswer { call, ..answer })).await;
+    }
+}
+
+/// Such a hook is called before the reply is recorded, so no position tells when its pieces have all come.
+pub(super) fn judges_reply(message: &LendResponse) -> bool {
+    matches!(&message.kind, Some(Kind::HookCall(call)) if matches!(&*call.event, "PreToolUse" | "Stop"))
+}
+
+fn position_of(message: &Kind) -> u64 {
+    match message {
+        Kind::ToolCall(call) => call.position,
+        Kind::HookCall(call) => call.position,
+        Kind::HooksStarted(started) => started.position,
+        Kind::HooksEnded(ended) => ended.position,
+        Kind::Receipt(_) | Kind::Withdrawn(_) => 0,
     }
 }
 

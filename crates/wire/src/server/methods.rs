@@ -13,6 +13,7 @@ use tonic::Response;
 use ulid::Ulid;
 
 use super::rpc::{Code, Error, decode};
+use super::waiting::Waiting;
 use super::{Server, commands, input, session};
 use crate::record::{Input, Record};
 use crate::render::{self, COMMAND_KEY, plan_status};
@@ -31,6 +32,7 @@ pub(super) enum Work {
     /// With its outcome, once it has ended.
     Compaction(Option<Result<Value, Error>>),
     Replay(Replay),
+    Waiting(Waiting),
 }
 
 pub(super) struct OwnPrompt {
@@ -39,6 +41,8 @@ pub(super) struct OwnPrompt {
     command: Option<String>,
     /// The engine has taken it.
     accepted: bool,
+    /// Another client has steered it into the running turn.
+    pub(super) joined: bool,
     pub(super) cancelled: bool,
 }
 
@@ -112,14 +116,22 @@ impl Server {
 
     async fn prompt(&mut self, id: &Value, user_input: Input) -> Result<Option<Value>, Error> {
         // The prompt would wait behind a turn that is waiting for one of these.
-        self.send_requests(|request| !request.sent).await;
+        self.send_requests(|_| true).await;
         if let Input::Text(text) = &user_input
             && let Some(command) = commands::parse(text)
         {
             return self.run_command(id, command).await;
         }
-        self.start_prompt(id, input::content(user_input)?, None);
+        let content = self.content_of(user_input)?;
+        self.start_prompt(id, content, None);
         Ok(None)
+    }
+
+    fn content_of(&mut self, user_input: Input) -> Result<Vec<ContentPart>, Error> {
+        let is_text = matches!(user_input, Input::Text(_));
+        let content = input::content(user_input)?;
+        self.text_of_parts = (!is_text).then(|| ContentPart::join_text(&content));
+        Ok(content)
     }
 
     pub(super) fn start_prompt(&mut self, id: &Value, content: Vec<ContentPart>, command: Option<&str>) {
@@ -128,6 +140,7 @@ impl Server {
             id: prompt_id.clone(),
             command: command.map(str::to_owned),
             accepted: false,
+            joined: false,
             cancelled: false,
         };
         self.call = Some(OpenCall { id: id.clone(), work: Work::Prompt(own) });
@@ -139,11 +152,13 @@ impl Server {
         let is_prompting = matches!(self.call, Some(OpenCall { work: Work::Prompt(_), .. }));
         if !is_prompting && self.reader.renderer().running_prompt().is_none() {
             return Err(Code::WrongState.saying("no turn is running"));
+        } else if matches!(self.call, Some(OpenCall { work: Work::Waiting(_), .. })) {
+            return Err(Code::WrongState.saying("this client's prompt still waits behind another turn"));
         } else if self.submissions.len() >= MOST_SUBMISSIONS {
             return Err(Code::WrongState.saying("too much steered input is waiting"));
         }
         let request =
-            SubmitPromptRequest { content: input::content(user_input)?, steer: true, ..Default::default() };
+            SubmitPromptRequest { content: self.content_of(user_input)?, steer: true, ..Default::default() };
         self.submit(new_prompt_id(), Some(id.clone()), request);
         Ok(())
     }
@@ -154,6 +169,7 @@ impl Server {
             prompt_id: Some(prompt_id.clone()),
             settings: Some(SettingsPatch { model: self.model.clone(), ..SettingsPatch::default() }),
             client: Some(self.client.clone()),
+            needs_media: true,
             terms: Some(Terms { withheld_tools: self.capabilities.withheld_tools(), ..self.terms.clone() }),
             ..request
         };
@@ -195,15 +211,19 @@ impl Server {
             (
                 Some(ErrorReason::SkillNotFound | ErrorReason::SkillNotForUsers),
                 Some(OpenCall { work: Work::Prompt(OwnPrompt { command: Some(command), .. }), .. }),
-            ) => Ok(self.answer_command(&command.clone(), error.to_string())),
+            ) => {
+                let turn = commands::answer(command, error.to_string());
+                return self.wait_with(Waiting::Turn(turn));
+            }
             _ => Err(error.into()),
         };
         self.finish_call(outcome);
     }
 
     async fn cancel(&mut self) -> Result<(), Error> {
+        let has_joined = matches!(&self.call, Some(OpenCall { work: Work::Prompt(own), .. }) if own.joined);
         match self.reader.renderer().running_prompt() {
-            _ if self.call.is_some() => Ok(self.cancel_call().await?),
+            _ if self.call.is_some() && !has_joined => Ok(self.cancel_call().await?),
             Some(_) => Ok(self.engine.abort(&self.session.id, None).await?),
             None => Err(Code::WrongState.saying("no turn is running")),
         }
@@ -215,6 +235,9 @@ impl Server {
             None => {}
             Some(Work::Replay(replay)) => replay.cancelled = true,
             Some(Work::Compaction(_)) => self.engine.abort(&self.session.id, None).await?,
+            Some(Work::Waiting(_)) => self.wait_with(Waiting::Cancelled),
+            // The turn is another client's, and goes on.
+            Some(Work::Prompt(own)) if own.joined => self.wait_with(Waiting::Cancelled),
             Some(Work::Prompt(own)) => {
                 own.cancelled = true;
                 if own.accepted {

@@ -15,6 +15,7 @@ mod pieces;
 mod requests;
 mod rpc;
 mod session;
+mod waiting;
 
 use std::collections::VecDeque;
 use std::future::pending;
@@ -24,11 +25,12 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use futures_util::{Stream, StreamExt, TryFutureExt, stream};
 use myelin_client::LocalEngine;
-use myelin_proto::{Client, LentToolCall, Offer, Session, Terms};
+use myelin_proto::{Client, Offer, Session, Terms, lend_response};
 use myelin_service::Home;
 use myelin_service::shutdown::Signals;
 use serde_json::Value;
-use tokio::time::timeout;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
 use self::handshake::Capabilities;
 use self::journal::Journal;
@@ -42,6 +44,7 @@ use crate::render::Reader;
 
 /// How long leaving may take. The Node SDK kills a server that needs three seconds.
 const LEAVE_LIMIT: Duration = Duration::from_millis(2500);
+const EXIT_LIMIT: Duration = Duration::from_millis(2800);
 
 struct Server {
     engine: LocalEngine,
@@ -67,17 +70,22 @@ struct Server {
     submissions: VecDeque<LocalBoxFuture<'static, Submitted>>,
     /// What the client has been asked, oldest first.
     requests: Vec<Request>,
-    /// Calls of the client's tools that came before the events that show them.
-    early_calls: Vec<LentToolCall>,
+    /// What came on the loan before the events that lead to it.
+    early: Vec<lend_response::Kind>,
+    /// The text of the latest input that came as parts.
+    text_of_parts: Option<String>,
     warn: fn(&str),
 }
 
 /// Serves until the input ends or a signal comes. `warn` tells the user of a problem, and not the client.
 ///
-/// It blocks its thread while standard output is full.
+/// It blocks its thread while standard output is full, and so needs a runtime with a worker. If it is still
+/// blocked some time after a signal, it ends the process.
 pub async fn serve(home: &Home, flags: Flags, warn: fn(&str)) -> anyhow::Result<()> {
     let mut server = Server::open(home, flags, warn).await?;
     let mut signals = Signals::listen()?;
+    let mut watchdog = JoinSet::new();
+    watchdog.spawn(exit_after_signal(Signals::listen()?));
     let input = rpc::incoming().take_until(signals.next());
     let served = server.run(input, |_| false).await;
     match &served {
@@ -90,6 +98,13 @@ pub async fn serve(home: &Home, flags: Flags, warn: fn(&str)) -> anyhow::Result<
     // The client may have stopped reading already.
     let _ = server.output.flush();
     served
+}
+
+/// The engine then cancels the client's turn, as it does for one that is killed.
+async fn exit_after_signal(mut signals: Signals) {
+    signals.next().await;
+    sleep(EXIT_LIMIT).await;
+    std::process::exit(0);
 }
 
 impl Server {
@@ -109,8 +124,7 @@ impl Server {
             Watch::open(&engine, &session.id).map_err(link::explain),
         )?;
         let (mut reader, mut journal) = (Reader::new(&session.id), Journal::new(home, &session.id, warn));
-        let past = reader.read(&engine.transport(), state.position, |_, records| journal.add(&records)).await;
-        past.map_err(link::explain)?;
+        journal.restart(&reader.standing(&engine.transport(), state.position).await.map_err(link::explain)?);
         let mut server = Self {
             engine,
             session,
@@ -130,7 +144,8 @@ impl Server {
             call: None,
             submissions: VecDeque::new(),
             requests: Vec::new(),
-            early_calls: Vec::new(),
+            early: Vec::new(),
+            text_of_parts: None,
             warn,
         };
         server.requests.extend(state.pending_interactions().cloned().map(Request::unsent));
@@ -154,7 +169,12 @@ impl Server {
                 // A hook's report must not fall behind the end of its turn, nor a cancel behind a flood of text.
                 biased;
                 message = self.loan.next() => match message {
-                    Ok(message) => self.take_loan_message(message).await,
+                    Ok(message) => {
+                        if loans::judges_reply(&message) && !is_replaying {
+                            self.sync().await?;
+                        }
+                        self.take_loan_message(message).await;
+                    }
                     Err(status) => self.reconnect(status).await?,
                 },
                 submitted = first(&mut self.submissions) => {
@@ -172,6 +192,7 @@ impl Server {
                 }
                 () = async {}, if is_replaying => self.replay_some(),
             }
+            self.end_wait().await;
         }
         Ok(())
     }
@@ -192,12 +213,13 @@ impl Server {
     /// Cancels this client's own work, and waits for the record of that.
     async fn leave(&mut self) -> anyhow::Result<()> {
         self.cancel_call().await?;
+        self.end_wait().await;
         self.run(stream::pending(), |server| server.call.is_none()).await?;
         self.sync().await?;
         self.journal.flush();
         if self.journal.was_replaced() {
-            let whole = crate::render::jsonl(self.engine.transport(), &self.session.id).await;
-            self.journal.replace(whole.map_err(link::explain)?);
+            self.rewrite_journal().await.map_err(link::explain)?;
+            self.journal.flush();
         }
         Ok(())
     }

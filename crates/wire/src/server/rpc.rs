@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use futures_util::{Stream, stream};
 use myelin_client::reason_of;
 use myelin_proto::ErrorReason;
+use myelin_service::json::mend_surrogates;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -44,6 +45,7 @@ impl From<anyhow::Error> for Error {
         use ErrorReason::*;
         let code = match reason_of(&error) {
             Some(NoModel | UnknownModel) => Code::NoModel,
+            Some(ModelLacksCapability) => Code::ModelCannot,
             Some(InvalidArgument | LimitReached | FileTooLarge) => Code::InvalidParams,
             Some(SessionBusy | PromptNotFound) => Code::WrongState,
             _ => Code::Internal,
@@ -89,6 +91,8 @@ async fn read_line(input: &mut (impl AsyncBufRead + Unpin)) -> Option<Vec<u8>> {
 
 fn parse(line: &[u8]) -> Incoming {
     let invalid = || Incoming::Invalid(Code::InvalidRequest.saying("this is not a JSON-RPC 2.0 message"));
+    let mended = str::from_utf8(line).map(mend_surrogates);
+    let line = mended.as_deref().map_or(line, str::as_bytes);
     let mut frame = match serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)) {
         Ok(frame @ Value::Object(_)) if frame["jsonrpc"] == "2.0" => frame,
         Ok(_) => return invalid(),

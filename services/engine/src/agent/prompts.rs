@@ -26,6 +26,8 @@ pub(crate) struct Submission {
     pub(crate) terms: Option<Terms>,
     /// It joins the running turn, or is refused.
     pub(crate) steer: bool,
+    /// Media that the model cannot take is refused.
+    pub(crate) needs_media: bool,
     pub(crate) submitted_by: String,
     /// Why a hook refused it.
     pub(crate) blocked: Option<HookResult>,
@@ -48,8 +50,8 @@ impl Core {
         }
         let metadata = submission.metadata_json.as_deref().map(parse_metadata).transpose()?;
         check_room(agent, text.len())?;
-        if submission.steer && agent.running_turn().is_none_or(|turn| turn.steps.is_empty()) {
-            return Err(ApiError::new(ErrorReason::PromptNotFound, "there is no running turn to join"));
+        if submission.steer {
+            check_joinable(agent, submission.client.as_deref())?;
         }
 
         let current = self.settings_of(agent_id).cloned().unwrap_or_default();
@@ -58,6 +60,9 @@ impl Core {
         let named = submission.settings.model.as_deref();
         submission.settings.model = Some(self.config.choose_model(named, inherited, client)?.to_owned());
         let settings = self.patched(current, &submission.settings, client)?;
+        if submission.needs_media {
+            self.config.check_media(&settings.model, client, &submission.content)?;
+        }
 
         let binding = client.map(|client| ClientBinding {
             client_id: client.id.clone(),
@@ -211,6 +216,19 @@ impl Core {
         let mut agents = self.timeline.state().agents.iter();
         agents.find_map(|agent| Some((agent.id(), agent.prompts.iter().find(|prompt| prompt.id == id)?)))
     }
+}
+
+fn check_joinable(agent: &AgentTimeline, client: Option<&Client>) -> Result<(), ApiError> {
+    let mut waiting = agent.queued_prompts().filter_map(|prompt| prompt.client.as_ref());
+    let problem = if agent.running_turn().is_none_or(|turn| turn.steps.is_empty()) {
+        "there is no running turn to join"
+    } else if client.is_some_and(|client| waiting.any(|binding| binding.client_id == client.id)) {
+        // The input is meant for the queued prompt, and must not run under another's terms.
+        "this client's prompt still waits behind another turn"
+    } else {
+        return Ok(());
+    };
+    Err(ApiError::new(ErrorReason::PromptNotFound, problem))
 }
 
 fn check_room(agent: &AgentTimeline, more_bytes: usize) -> Result<(), ApiError> {

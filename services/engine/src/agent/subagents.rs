@@ -78,6 +78,7 @@ impl Core {
             started_at_ms: self.now_ms,
             kind: Some(task::Kind::Subagent(child)),
             detached: call.background,
+            quiet: self.binding(parent_id).is_some(),
             ..Task::default()
         };
         let output = task.detached.then(|| in_background(&task));

@@ -67,6 +67,7 @@ impl Core {
             state: TaskState::Running.into(),
             description: one_line(shell.description.unwrap_or(shell.command), DESCRIPTION_CHARS),
             started_at_ms: self.now_ms,
+            quiet: self.binding(MAIN_AGENT).is_some(),
             kind: Some(task::Kind::Process(task::Process {
                 command: shell.command.to_owned(),
                 exit_code: None,
@@ -178,7 +179,7 @@ impl Core {
     }
 
     /// A task that ended by itself wakes an idle agent. The news waits for the next turn if the task was
-    /// stopped or lost, or if it is older than the abort of a turn, or than the fork that holds it.
+    /// stopped, lost or a local client's, or is older than the abort of a turn or the fork that holds it.
     pub(super) fn start_notice_turn(&mut self, agent_id: &str) {
         let Some(agent) = self.agent(agent_id).filter(|_| self.timeline.session().archived_at_ms.is_none())
         else {
@@ -190,6 +191,7 @@ impl Core {
             self.timeline.session().created_at_ms.max(aborted.map_or(0, |phase| phase.since_ms));
         let wakes = |task: &&Task| {
             !matches!(task.state(), TaskState::Killed | TaskState::Lost)
+                && !task.quiet
                 && task.ended_at_ms() > stale_until_ms
         };
         let Some((notice, input)) = agent.unannounced.iter().find(wakes).map(notice) else { return };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use myelin_llm::{Abilities, Api};
-use myelin_proto::{ApiError, ErrorReason};
+use myelin_proto::{ApiError, AttachmentKind, ContentPart, ErrorReason};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{
@@ -182,6 +182,27 @@ impl Config {
         let found = naming_it.filter_map(|variables| from_environment(alias, variables)).next();
         let endpoint = found.ok_or_else(|| self.missing(Some(alias), client))??;
         Ok(Model { endpoint, max_context_tokens: 0 })
+    }
+
+    /// A model that lists no capabilities passes.
+    pub(crate) fn check_media(
+        &self,
+        alias: &str,
+        client: Option<&Client>,
+        content: &[ContentPart],
+    ) -> Result<(), ApiError> {
+        let model = self.models_for(client).models.get(alias);
+        let Some(listed) = model.and_then(|model| model.capabilities.as_ref()) else { return Ok(()) };
+        let mut needed = ContentPart::attachments(content).filter_map(|attachment| match attachment.kind() {
+            AttachmentKind::Image => Some("image_in"),
+            AttachmentKind::Video => Some("video_in"),
+            _ => None,
+        });
+        let Some(lacking) = needed.find(|needed| !listed.iter().any(|name| name == needed)) else {
+            return Ok(());
+        };
+        let message = format!("the model {alias:?} lacks the capability {lacking}");
+        Err(ApiError::new(ErrorReason::ModelLacksCapability, message).at("content"))
     }
 
     /// Every value that tools must not find in their environment.

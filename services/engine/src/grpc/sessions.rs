@@ -125,6 +125,7 @@ impl SessionService for Api {
             client,
             terms: request.terms,
             steer: request.steer,
+            needs_media: request.needs_media,
             submitted_by: caller.name,
             blocked: blocked.map(|reason| HookResult { event: event.name().to_owned(), reason }),
         };

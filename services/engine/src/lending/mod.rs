@@ -2,7 +2,14 @@
 
 mod offer;
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Instant,
+};
 
 use futures_util::future::join_all;
 use myelin_proto::{
@@ -28,7 +35,11 @@ const GONE: &str = "The program that lent this tool went away before it answered
 
 /// One session's.
 #[derive(Default)]
-pub(crate) struct Lenders(Mutex<Vec<Arc<Lender>>>);
+pub(crate) struct Lenders {
+    all: Mutex<Vec<Arc<Lender>>>,
+    /// That of the latest durable event, by which a lender puts news of hooks among the events.
+    position: AtomicU64,
+}
 
 pub(crate) struct Lender {
     queue: mpsc::Sender<Kind>,
@@ -107,12 +118,16 @@ impl Lenders {
             gone: CancellationToken::new(),
             state: Mutex::new(State { id, ..State::default() }),
         });
-        self.0.lock().push(lender.clone());
+        self.all.lock().push(lender.clone());
         (lender, messages)
     }
 
+    pub(crate) fn reach(&self, position: u64) {
+        self.position.store(position, Ordering::Relaxed);
+    }
+
     fn present(&self) -> Vec<Arc<Lender>> {
-        let mut lenders = self.0.lock();
+        let mut lenders = self.all.lock();
         lenders.retain(|lender| !lender.gone.is_cancelled());
         lenders.clone()
     }
@@ -131,6 +146,9 @@ impl Lenders {
 
     pub(crate) fn hooks(&self, event: Event, target: &str) -> Vec<(Arc<Lender>, Arc<Hook>)> {
         let mut matching = Vec::new();
+        if matches!(event, Event::SessionStart | Event::SessionEnd) {
+            return matching;
+        }
         for lender in self.present() {
             let state = lender.state.lock();
             let hooks =
@@ -151,7 +169,13 @@ impl Lenders {
     ) -> Option<String> {
         let (began, name) = (Instant::now(), event.name());
         let count = u32::try_from(lent.len() + command_count).unwrap_or(u32::MAX);
-        self.report(Kind::HooksStarted(HooksStarted { event: name.into(), target: target.into(), count }));
+        let position = self.position.load(Ordering::Relaxed);
+        self.report(Kind::HooksStarted(HooksStarted {
+            event: name.into(),
+            target: target.into(),
+            count,
+            position,
+        }));
         let asked = lent.iter().map(|(lender, hook)| async move {
             let request = |call| {
                 Kind::HookCall(LentHookCall {
@@ -160,6 +184,7 @@ impl Lenders {
                     event: name.into(),
                     target: target.into(),
                     input_json: input_json.into(),
+                    position,
                 })
             };
             match timeout(hook.timeout, lender.ask(request)).await.ok()?? {
@@ -173,6 +198,7 @@ impl Lenders {
             event: name.into(),
             target: target.into(),
             block: block.clone(),
+            position: self.position.load(Ordering::Relaxed),
             duration_ms: u64::try_from(began.elapsed().as_millis()).unwrap_or(u64::MAX),
         }));
         block

@@ -36,7 +36,7 @@ impl Lenders {
         let Ok(room) = lender.queue.reserve().await else { return };
         let (hooks, refused_hooks) = sift(offer.hooks, check_hook);
         // Held throughout, so that two lenders cannot both take a name.
-        let mut lenders = self.0.lock();
+        let mut lenders = self.all.lock();
         lenders.retain(|lender| !lender.gone.is_cancelled());
         let others = lenders.iter().filter(|other| !Arc::ptr_eq(other, lender));
         let of_others: Vec<_> = others.clone().flat_map(|other| other.state.lock().tools.clone()).collect();

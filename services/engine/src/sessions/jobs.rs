@@ -102,6 +102,7 @@ impl Jobs {
         settled: &[Item],
     ) -> Result<(), ApiError> {
         for event in events {
+            self.lenders.reach(event.position);
             match event.kind {
                 Some(Kind::CompactionEnded(_) | Kind::TurnsRemoved(_)) => {
                     self.contexts.forget(&event.agent_id)

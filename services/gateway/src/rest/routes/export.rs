@@ -5,7 +5,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use myelin_proto::SessionState;
-use myelin_wire::{record::Header, render::Reader};
+use myelin_wire::{record::Header, render};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -77,7 +77,9 @@ async fn pack(mut archive: Archive, caller: Caller, state: SessionState) -> Resu
 
     archive.begin("wire.jsonl");
     archive.line(&Header::default());
-    let write = |_, records: Vec<_>| records.iter().for_each(|record| archive.line(record));
-    Reader::new(&session.id).read(&caller.engine.transport(), u64::MAX, write).await?;
+    render::records(caller.engine.transport(), &session.id)
+        .await?
+        .iter()
+        .for_each(|record| archive.line(record));
     archive.finish()
 }
