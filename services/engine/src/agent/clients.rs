@@ -10,6 +10,7 @@ use crate::config::Client;
 impl Core {
     pub(crate) fn attach_client(&mut self, client: Arc<Client>) {
         self.clients.retain(|known| known.id != client.id);
+        self.absences.answered.remove(&client.id);
         self.clients.push(client);
         self.stirred = true;
     }
@@ -23,8 +24,12 @@ impl Core {
         let Some(prompt) = self.agent(agent_id).and_then(AgentTimeline::running_prompt) else {
             return self.clients.last().cloned();
         };
-        let id = &prompt.client.as_ref()?.client_id;
-        self.clients.iter().find(|client| client.id == *id).cloned()
+        self.client(&prompt.client.as_ref()?.client_id).cloned()
+    }
+
+    /// The client with this id, or else the one that has adopted its turns.
+    pub(super) fn client(&self, id: &str) -> Option<&Arc<Client>> {
+        self.clients.iter().find(|client| client.id == id).or_else(|| self.absences.heirs.get(id))
     }
 
     pub(super) fn forget_unneeded_clients(&mut self) {
@@ -32,6 +37,7 @@ impl Core {
         let bindings =
             agents.iter().flat_map(|agent| &agent.prompts).filter_map(|prompt| prompt.client.as_ref());
         let followed = self.clients.last().filter(|_| agents.iter().any(AgentTimeline::is_busy)).cloned();
+        self.absences.heirs.retain(|id, _| bindings.clone().any(|binding| binding.client_id == *id));
         self.clients.retain(|client| {
             bindings.clone().any(|binding| binding.client_id == client.id)
                 || followed.as_ref().is_some_and(|last| Arc::ptr_eq(last, client))

@@ -146,6 +146,9 @@ impl Core {
         state: InteractionState,
         by: Option<String>,
     ) -> Interaction {
+        if by.is_some() {
+            self.note_answer(&interaction.agent_id);
+        }
         interaction.set_state(state);
         interaction.settled_at_ms = Some(self.now_ms);
         interaction.settled_by = by;

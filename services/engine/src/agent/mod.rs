@@ -13,6 +13,7 @@ mod prompts;
 mod recovery;
 mod reply;
 mod session;
+mod stranded;
 mod subagents;
 mod tasks;
 mod terms;
@@ -118,6 +119,7 @@ pub(crate) struct Core {
     now_ms: i64,
     /// Those that prompts are bound to, the one that came last at the end.
     clients: Vec<Arc<Client>>,
+    absences: stranded::Absences,
     /// The engine is draining: what runs may finish, and nothing new starts.
     paused: bool,
     jobs: HashMap<JobId, Job>,
@@ -136,6 +138,7 @@ impl Core {
             config,
             now_ms,
             clients: Vec::new(),
+            absences: stranded::Absences { since_ms: now_ms, ..Default::default() },
             paused: false,
             jobs: HashMap::new(),
             held: None,
@@ -148,7 +151,8 @@ impl Core {
     /// Goes back to a stored timeline, forgetting every job and all that was not committed.
     pub(crate) fn reset(&mut self, timeline: Timeline) {
         let fresh = Self::new(timeline, self.config.clone(), self.now_ms);
-        *self = Self { clients: std::mem::take(&mut self.clients), paused: self.paused, ..fresh };
+        let (clients, absences) = (std::mem::take(&mut self.clients), std::mem::take(&mut self.absences));
+        *self = Self { clients, absences, paused: self.paused, ..fresh };
     }
 
     pub(crate) fn timeline(&self) -> &Timeline {

@@ -42,6 +42,9 @@ impl Core {
 
     /// Gives up on turns that nothing has moved for too long, such as one whose client never came back.
     pub(crate) fn expire(&mut self, touched_at_ms: i64) {
+        // Their grace may have run out.
+        let has_stranded_turns = self.stranded().next().is_some();
+        self.stirred |= has_stranded_turns;
         if !self.has_foreground_jobs() && self.now_ms - touched_at_ms > STALE_MS {
             self.abandon_unattended_turns();
         }

@@ -11,6 +11,7 @@ impl Core {
     /// Moves agents on until each waits for a job, a person or a prompt.
     pub(super) fn advance(&mut self) {
         while std::mem::take(&mut self.stirred) {
+            self.release_stranded_turns();
             for agent_id in self.agent_ids(|agent| {
                 !agent.prompts.is_empty() || agent.is_occupied() || !agent.unannounced.is_empty()
             }) {

@@ -143,9 +143,9 @@ impl Actor {
         }
         self.try_repair().await?;
         loop {
-            let retry_at = self.stored.repair.map(|_| Instant::now() + STORAGE_RETRY);
-            if let Some(retry_at) = retry_at.filter(|retry_at| *retry_at < timer.deadline()) {
-                timer.as_mut().reset(retry_at);
+            let wait = self.stored.repair.map(|_| STORAGE_RETRY).or_else(|| self.core.grace_left());
+            if let Some(due) = wait.map(|wait| Instant::now() + wait).filter(|due| *due < timer.deadline()) {
+                timer.as_mut().reset(due);
             }
             let mut ticked = false;
             tokio::select! {
