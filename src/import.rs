@@ -84,7 +84,7 @@ impl Importer {
             ImportOutcome::Replaced => "updated",
             ImportOutcome::Diverged => {
                 say(&format!(
-                    "{}: it has records that its session lacks, but the two no longer agree; \
+                    "{}: it has records that its session lacks, but the session has changed since; \
                      delete the session to import it afresh",
                     file.display()
                 ));

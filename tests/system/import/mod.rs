@@ -94,6 +94,22 @@ async fn importing_again_adds_nothing_and_a_grown_recording_never_overwrites_lat
 }
 
 #[tokio::test]
+async fn each_fork_is_a_session_that_keeps_its_id_as_it_grows() {
+    let server = Server::start().await;
+    let turn = |at, text| line(at, "TurnBegin", json!({"user_input": text}));
+    let mut forks = Vec::new();
+    for (at, text) in [(2, "Left"), (3, "Right"), (3, "Round")] {
+        let recording = turn(1, "Trunk") + &turn(at, text);
+        forks.push((import(&server, &recording, "imported").await, recording, text));
+    }
+    for (session, recording, text) in forks.iter().rev() {
+        assert_eq!(import(&server, &(recording.clone() + &turn(4, "On")), "updated").await.id, session.id);
+        assert_eq!(import(&server, recording, "unchanged").await.id, session.id);
+        assert_eq!(session.turns().await.iter().map(Turn::prompt).collect::<Vec<_>>(), ["Trunk", text, "On"]);
+    }
+}
+
+#[tokio::test]
 async fn a_folder_yields_its_recordings_and_names_what_it_leaves_out() {
     let server = Server::start().await;
     let kimi = server.elsewhere("kimi");

@@ -23,6 +23,7 @@ impl Recording {
         let mut recording = Vec::new();
         self.records.iter().for_each(|record| write_line(&mut recording, record));
         // The first record has a time in microseconds, and outlasts growing, copying and renaming.
+        // A fork shares it, and the engine tells the two apart by their records.
         let identity = recording.split(|byte| *byte == b'\n').next().unwrap_or_default().to_vec();
         let (events, files) = turns::convert(self.records);
         (!events.is_empty()).then_some(ImportSessionRequest { identity, cwd, events, files, recording })

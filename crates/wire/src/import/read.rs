@@ -1,11 +1,14 @@
 //! Reading a `wire.jsonl`, whatever single lines of it are damaged.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use myelin_proto::MAX_IMPORT_BYTES;
+use myelin_service::json::mend_surrogates;
 use serde_json::Value;
 
 use crate::record::{Line, Record};
@@ -14,6 +17,7 @@ use crate::record::{Line, Record};
 const MAX_FILE_BYTES: usize = MAX_IMPORT_BYTES / 2;
 /// From 1970 to the year 5000. A time in milliseconds falls outside.
 const SECONDS: Range<f64> = 0.0..1e11;
+const CUT_SHORT: &str = "it is cut short";
 
 #[derive(Debug, Default)]
 pub struct Recording {
@@ -51,11 +55,19 @@ impl Recording {
     }
 
     pub fn parse(bytes: &[u8]) -> Result<Self, Unusable> {
-        let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+        // UTF-8 is left as bytes, so that damage counts against its own line alone.
+        let bytes = match Encoding::for_bom(bytes) {
+            Some((encoding, _)) if encoding != UTF_8 => {
+                Cow::Owned(encoding.decode(bytes).0.into_owned().into_bytes())
+            }
+            bom => Cow::Borrowed(&bytes[bom.map_or(0, |(_, length)| length)..]),
+        };
         let mut recording = Self::default();
-        let lines = text.lines().flat_map(|line| line.trim().split('\r'));
+        let lines = bytes
+            .split(|byte| *byte == b'\n')
+            .flat_map(|line| line.trim_ascii().split(|byte| *byte == b'\r'));
         for (line, number) in lines.zip(1..).filter(|(line, _)| !line.is_empty()) {
-            match record(line, is_damaged) {
+            match record(line) {
                 Ok(record) => recording.records.extend(record),
                 Err(_) if recording.records.is_empty() && is_kimi_codes(line) => {
                     return Err(Unusable::KimiCode);
@@ -71,10 +83,11 @@ impl Recording {
 }
 
 /// `None` for a header, whose version changes nothing in how lines are read.
-fn record(line: &str, file_is_damaged: bool) -> Result<Option<Record>, String> {
-    match serde_json::from_str(line) {
-        Err(error) if error.is_eof() => Err("it is cut short".into()),
-        _ if file_is_damaged && line.contains(char::REPLACEMENT_CHARACTER) => Err("it is not UTF-8".into()),
+fn record(line: &[u8]) -> Result<Option<Record>, String> {
+    let line =
+        str::from_utf8(line).map_err(|error| error.error_len().map_or(CUT_SHORT, |_| "it is not UTF-8"))?;
+    match serde_json::from_str(&mend_surrogates(line)) {
+        Err(error) if error.is_eof() => Err(CUT_SHORT.into()),
         Err(error) => Err(error.to_string().replace(" at line 1 column ", " at column ")),
         Ok(Line::Header(_)) => Ok(None),
         Ok(Line::Record(record)) if SECONDS.contains(&record.timestamp) => Ok(Some(*record)),
@@ -82,8 +95,9 @@ fn record(line: &str, file_is_damaged: bool) -> Result<Option<Record>, String> {
     }
 }
 
-fn is_kimi_codes(line: &str) -> bool {
-    serde_json::from_str::<Value>(line).is_ok_and(|line| line["type"].is_string() && line["time"].is_number())
+fn is_kimi_codes(line: &[u8]) -> bool {
+    serde_json::from_slice::<Value>(line)
+        .is_ok_and(|line| line["type"].is_string() && line["time"].is_number())
 }
 
 #[cfg(test)]
@@ -105,6 +119,16 @@ mod tests {
             (recording.records.len(), bad),
             (2, vec![(3, "it is not"), (4, "its times"), (6, "it is cut")])
         );
+    }
+
+    #[test]
+    fn a_torn_character_costs_only_its_line_and_a_lone_surrogate_nothing() {
+        let text =
+            |text| END.replace("TurnEnd", "TextPart").replace("{}", &format!(r#"{{"text": "{text}"}}"#));
+        let file = format!("{}\n{}\n{{\"鷺", text("\u{fffd}"), text(r"\ud83d"));
+        let recording = Recording::parse(&file.as_bytes()[..file.len() - 1]).unwrap();
+        assert_eq!(recording.records.len(), 2);
+        assert_eq!(recording.bad_lines, [BadLine { number: 3, problem: CUT_SHORT.into() }]);
     }
 
     #[test]

@@ -39,20 +39,21 @@ impl Engine {
             }
         }
         let _turn = ONE_AT_A_TIME.lock().await;
-        let id = id_of(&identity);
-        let earlier = match self.session(&id).await {
-            Err(error) if error.reason == ErrorReason::SessionNotFound => None,
-            found => Some(found?),
-        };
-        if let Some(session) = &earlier {
+        let mut id = id_of(&identity);
+        let earlier = loop {
+            let session = match self.session(&id).await {
+                Err(error) if error.reason == ErrorReason::SessionNotFound => break None,
+                found => found?,
+            };
             let held = self.store.read_file(Owner::Session(&id), RECORDING_FILE).await;
             let held = held.map_err(storage_failed)?.unwrap_or_default();
-            if held.starts_with(&recording) {
-                return Ok((session.clone(), ImportOutcome::Unchanged));
-            } else if !recording.starts_with(&held) {
-                return Ok((session.clone(), ImportOutcome::Diverged));
+            match held.iter().zip(&recording).position(|(held, offered)| held != offered) {
+                // A fork is named by where it parts, which stays the same as either side grows.
+                Some(at) => id = id_of(&[id.as_bytes(), &recording[..=at]].concat()),
+                None if recording.len() <= held.len() => return Ok((session, ImportOutcome::Unchanged)),
+                None => break Some(session),
             }
-        }
+        };
 
         let cwd = earlier.as_ref().map_or(cwd, |session| session.cwd.clone());
         let (workspace, is_new) = self.workspace_at(cwd, "cwd").await?;
