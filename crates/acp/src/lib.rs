@@ -9,10 +9,11 @@ mod content;
 mod permissions;
 mod server;
 mod session;
+mod stdio;
 mod view;
 
 use agent_client_protocol::v1::schema::{CancelNotification, ClientRequest};
-use agent_client_protocol::{Agent, Client, Error, ErrorCode, Stdio, V1};
+use agent_client_protocol::{Agent, Client, Error, ErrorCode, V1};
 use myelin_proto::ErrorReason;
 use myelin_service::Home;
 use serde_json::Value;
@@ -46,7 +47,7 @@ pub async fn serve(home: Home) -> anyhow::Result<()> {
             },
             agent_client_protocol::on_receive_notification!(),
         )
-        .connect_with(Stdio::new(), async |editor| {
+        .connect_with(stdio::lines(), async |editor| {
             server.run(editor, inbox).await;
             Ok(())
         })

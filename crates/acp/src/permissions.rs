@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
+use agent_client_protocol::is_incoming_transport_closed;
 use agent_client_protocol::v1::schema::{
     self as acp, PermissionOption, PermissionOptionKind, RequestPermissionOutcome, ToolCallContent,
     ToolCallUpdateFields,
 };
 use myelin_proto::tool_display::Kind;
 use myelin_proto::{
-    Answer, Approval, ApprovalResponse, Decision, Interaction, Question, QuestionResponse, interaction,
+    Answer, Approval, ApprovalResponse, Decision, Interaction, MAIN_AGENT, Question, QuestionResponse,
+    interaction,
 };
 
 use crate::{Editor, calls};
@@ -20,7 +22,7 @@ pub(crate) enum Reply {
     Approval(ApprovalResponse),
     /// `None` dismisses the questions.
     Answers(Option<QuestionResponse>),
-    /// The editor's user stopped the turn instead.
+    /// The editor's user stopped the main agent's turn instead.
     Cancelled,
 }
 
@@ -35,11 +37,17 @@ pub(crate) struct Asker {
 }
 
 impl Asker {
+    /// A subagent may outlive the turn that the user stopped, so its request is declined instead.
     pub(crate) async fn ask(self) -> Reply {
+        let of_subagent = self.interaction.agent_id != MAIN_AGENT;
         let reply = match &self.interaction.kind {
-            Some(interaction::Kind::Approval(approval)) => self.approval(approval).await.map(Reply::Approval),
+            Some(interaction::Kind::Approval(approval)) => {
+                let declined =
+                    ApprovalResponse { decision: Decision::Cancelled.into(), ..Default::default() };
+                self.approval(approval).await.or(of_subagent.then_some(declined)).map(Reply::Approval)
+            }
             Some(interaction::Kind::Questionnaire(form)) => {
-                self.answers(&form.questions).await.map(Reply::Answers)
+                self.answers(&form.questions).await.or(of_subagent.then_some(None)).map(Reply::Answers)
             }
             None => None,
         };
@@ -132,8 +140,10 @@ impl Asker {
         let chosen = match self.editor.send_request(request).block_task().await.map(|answer| answer.outcome) {
             Ok(RequestPermissionOutcome::Selected(selected)) => Some(selected.option_id),
             Ok(RequestPermissionOutcome::Cancelled) => return None,
-            Err(_) if self.editor.is_incoming_closed() => return None,
-            Err(error) if agent_client_protocol::is_incoming_transport_closed(&error) => return None,
+            // An editor that leaves has given no answer, and another client still may.
+            Err(error) if self.editor.is_incoming_closed() || is_incoming_transport_closed(&error) => {
+                std::future::pending().await
+            }
             Ok(_) | Err(_) => None,
         };
         let picked = options.into_iter().find(|(offer, _)| Some(&offer.option_id) == chosen.as_ref());

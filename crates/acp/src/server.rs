@@ -103,8 +103,12 @@ impl Server {
         match opening {
             Err(error) => answer(responder, Err(error)),
             Ok(opening) => {
+                let id = acp::SessionId::from(opening.session.id.clone());
+                if self.open.get(&id).is_some_and(|mailbox| !mailbox.is_closed()) {
+                    return self.pass_on(&id, Command::Reopen(Box::new(opening), responder)).await;
+                }
                 let (mailbox, commands) = mpsc::channel(MAILBOX);
-                self.open.insert(opening.session.id.clone().into(), mailbox);
+                self.open.insert(id, mailbox);
                 self.tasks.spawn(session::run(editor.clone(), opening, responder, commands));
             }
         }

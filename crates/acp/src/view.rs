@@ -34,11 +34,20 @@ pub(crate) struct View {
     next_turn: u32,
     /// For each agent that is in a turn.
     cursors: HashMap<String, Cursor>,
+    running: Option<Running>,
     title: String,
     settings: Settings,
     usage: (u64, u64),
     todos: TodoList,
     pub(crate) effects: Vec<Effect>,
+}
+
+/// The main agent's turn.
+struct Running {
+    /// `None` if no user began it.
+    prompt_id: Option<String>,
+    /// The prompts that were steered into it, and so end with it.
+    joined: Vec<String>,
 }
 
 /// All before this step has been shown, and this much of it.
@@ -67,6 +76,16 @@ impl View {
 
     pub(crate) fn next_turn(&self) -> u32 {
         self.next_turn
+    }
+
+    /// Forgets what has been shown, so that all of it is shown again.
+    pub(crate) fn rewind(&mut self) {
+        *self = Self::new(std::mem::take(&mut self.cwd), std::mem::take(&mut self.settings), 0);
+    }
+
+    /// If the main agent is in a turn, the user's prompt that began it.
+    pub(crate) fn running_turn(&self) -> Option<Option<String>> {
+        self.running.as_ref().map(|running| running.prompt_id.clone())
     }
 
     /// The turns that a snapshot must hold for [`Self::catch_up`].
@@ -131,6 +150,10 @@ impl View {
     pub(crate) fn show_turn(&mut self, agent: &str, turn: &Turn) {
         if self.cursors.get(agent).is_none_or(|cursor| cursor.turn != turn.number) {
             self.cursors.insert(agent.to_owned(), Cursor { turn: turn.number, ..Cursor::default() });
+            if agent == MAIN_AGENT {
+                let prompt_id = (turn.origin() == Origin::User).then(|| turn.prompt_id.clone());
+                self.running = Some(Running { prompt_id, joined: Vec::new() });
+            }
             if agent == MAIN_AGENT && turn.origin() == Origin::User {
                 self.effects
                     .push(Effect::Input { prompt_id: turn.prompt_id.clone(), content: turn.input.clone() });
@@ -143,8 +166,10 @@ impl View {
         let finish = self.cursors.remove(agent).unwrap_or_default().finish;
         if agent == MAIN_AGENT {
             self.next_turn = turn.number + 1;
-            self.effects
-                .push(Effect::Ended { prompt_id: turn.prompt_id.clone(), outcome: ending(turn, finish) });
+            let joined = self.running.take().into_iter().flat_map(|running| running.joined);
+            for prompt_id in [turn.prompt_id.clone()].into_iter().chain(joined) {
+                self.effects.push(Effect::Ended { prompt_id, outcome: ending(turn, finish) });
+            }
         }
     }
 
@@ -176,6 +201,7 @@ impl View {
             Some(frame::Kind::Input(input)) if agent == MAIN_AGENT && input.origin() == Origin::User => {
                 if cursor.blocks.insert(input.number, 0).is_none() {
                     let prompt_id = input.prompt_id().to_owned();
+                    self.running.iter_mut().for_each(|running| running.joined.push(prompt_id.clone()));
                     self.effects.push(Effect::Input { prompt_id, content: input.content.clone() });
                 }
             }
@@ -241,7 +267,7 @@ impl View {
         let reason = match prompt.state() {
             PromptState::Aborted => StopReason::Cancelled,
             PromptState::Blocked => StopReason::Refusal,
-            PromptState::Completed => StopReason::EndTurn,
+            PromptState::Completed if !prompt.steered => StopReason::EndTurn,
             _ => return,
         };
         self.effects.push(Effect::Ended { prompt_id: prompt.id.clone(), outcome: Ok(reason) });

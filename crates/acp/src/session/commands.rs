@@ -11,7 +11,7 @@ use myelin_proto::{
 use serde_json::{Value, json};
 use ulid::Ulid;
 
-use super::Open;
+use super::{Open, Opening, Watch};
 use crate::content::{self, Task};
 use crate::permissions::Reply;
 use crate::{Responder, answer, from_engine, internal};
@@ -22,14 +22,17 @@ pub(crate) enum Command {
     Choose(String, String, Responder),
     Cancel,
     Close(Responder),
+    /// A load or resume of a session that is open already.
+    Reopen(Box<Opening>, Responder),
 }
 
 impl Command {
     pub(crate) fn into_responder(self) -> Option<Responder> {
         match self {
-            Self::Prompt(_, responder) | Self::Choose(.., responder) | Self::Close(responder) => {
-                Some(responder)
-            }
+            Self::Prompt(_, responder)
+            | Self::Choose(.., responder)
+            | Self::Close(responder)
+            | Self::Reopen(_, responder) => Some(responder),
             Self::Cancel => None,
         }
     }
@@ -54,7 +57,7 @@ impl Waiting {
 }
 
 impl Open {
-    pub(super) async fn obey(&mut self, command: Command) -> anyhow::Result<()> {
+    pub(super) async fn obey(&mut self, command: Command, stream: &mut Watch) -> anyhow::Result<()> {
         match command {
             Command::Prompt(blocks, responder) => match self.start(blocks).await {
                 Ok(prompt_id) => self.waiting.push(Waiting { prompt_id, cancelled: false, responder }),
@@ -65,7 +68,11 @@ impl Open {
                 let options = self.choose(&option, value).await;
                 answer(responder, options.map(|options| if is_mode_request { json!({}) } else { options }));
             }
-            Command::Cancel => self.cancel().await?,
+            Command::Cancel => {
+                self.cancel().await?;
+                self.stop_turn().await?;
+            }
+            Command::Reopen(opening, responder) => self.reopen(*opening, responder, stream).await?,
             Command::Close(responder) => {
                 self.cancel().await?;
                 self.release_prompts();
@@ -100,6 +107,12 @@ impl Open {
             self.engine.abort(&self.id, waiting.prompt_id.clone()).await?;
         }
         Ok(())
+    }
+
+    /// Aborts the turn that the editor is being shown, whoever began it.
+    async fn stop_turn(&mut self) -> anyhow::Result<()> {
+        let Some(prompt_id) = self.view.running_turn() else { return Ok(()) };
+        self.engine.abort(&self.id, prompt_id).await
     }
 
     async fn start(&mut self, blocks: Vec<acp::ContentBlock>) -> Result<Option<String>, Error> {
@@ -144,9 +157,13 @@ impl Open {
 
     pub(super) async fn settle(&mut self, id: String, reply: Reply) -> anyhow::Result<()> {
         let session_id = self.id.clone();
+        if !matches!(reply, Reply::Cancelled) {
+            // If the turn's own client has died, it can go on with this one.
+            let client = self.client();
+            self.engine.attach_client(&self.id, client).await?;
+        }
         let outcome = match reply {
-            // The interaction of a turn that began elsewhere stays open for whoever began it.
-            Reply::Cancelled if self.asked.contains_key(&id) => return self.cancel().await,
+            Reply::Cancelled if self.asked.contains_key(&id) => return self.stop_turn().await,
             Reply::Cancelled => return Ok(()),
             Reply::Approval(response) => {
                 let request =

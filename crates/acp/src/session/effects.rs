@@ -12,11 +12,12 @@ use crate::permissions::Asker;
 use crate::view::Effect;
 
 impl Open {
-    pub(super) async fn carry_out_effects(&mut self) {
+    /// The editor shows its own prompts itself, unless it has asked for the history.
+    pub(super) async fn carry_out_effects(&mut self, is_history: bool) {
         for effect in std::mem::take(&mut self.view.effects) {
             match effect {
                 Effect::Update(update) => self.send(update),
-                Effect::Input { prompt_id, .. } if self.is_own(&prompt_id) => {}
+                Effect::Input { prompt_id, .. } if !is_history && self.is_own(&prompt_id) => {}
                 Effect::Input { content, .. } => self.show_input(content).await,
                 Effect::Call { update, is_new, change } => self.show_call(update, is_new, change).await,
                 Effect::Interaction { interaction, appends } => self.follow(interaction, appends),

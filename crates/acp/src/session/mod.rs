@@ -25,6 +25,8 @@ use crate::permissions::Reply;
 use crate::view::View;
 use crate::{Editor, Responder, answer, content, from_engine};
 
+type Watch = Streaming<WatchSessionResponse>;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Start {
     New,
@@ -82,17 +84,7 @@ pub(crate) async fn run(
     if let Err(error) = open.prepare(session.workspace_id, session.turn_count).await {
         return answer(opened, Err(from_engine(error)));
     }
-    let (modes, options) = (open.choices.modes(), open.choices.options());
-    let response = match start {
-        Start::New => {
-            json!(acp::NewSessionResponse::new(open.id.clone()).modes(modes).config_options(options))
-        }
-        Start::Load => json!(acp::LoadSessionResponse::new().modes(modes).config_options(options)),
-        Start::Resume => json!(acp::ResumeSessionResponse::new().modes(modes).config_options(options)),
-    };
-    answer(opened, Ok(response));
-    let commands = acp::AvailableCommandsUpdate::new(content::commands(&open.skills));
-    open.send(SessionUpdate::AvailableCommandsUpdate(commands));
+    open.greet(start, opened);
 
     if let Err(error) = open.serve(&mut mailbox).await {
         let error = from_engine(error);
@@ -104,6 +96,43 @@ impl Open {
     fn send(&self, update: SessionUpdate) {
         // This fails only once the editor has gone, and the mailbox then closes.
         let _ = self.editor.send_notification(acp::SessionNotification::new(self.id.clone(), update));
+    }
+
+    fn greet(&self, start: Start, opened: Responder) {
+        let (modes, options) = (self.choices.modes(), self.choices.options());
+        let response = match start {
+            Start::New => {
+                json!(acp::NewSessionResponse::new(self.id.clone()).modes(modes).config_options(options))
+            }
+            Start::Load => json!(acp::LoadSessionResponse::new().modes(modes).config_options(options)),
+            Start::Resume => json!(acp::ResumeSessionResponse::new().modes(modes).config_options(options)),
+        };
+        answer(opened, Ok(response));
+        let commands = acp::AvailableCommandsUpdate::new(content::commands(&self.skills));
+        self.send(SessionUpdate::AvailableCommandsUpdate(commands));
+    }
+
+    /// The editor's prompts go on. A load shows everything afresh, pending requests included.
+    async fn reopen(
+        &mut self,
+        opening: Opening,
+        opened: Responder,
+        stream: &mut Watch,
+    ) -> anyhow::Result<()> {
+        let Opening { session, mcp_config, start, .. } = opening;
+        self.mcp_config = mcp_config;
+        if start != Start::Load {
+            self.greet(start, opened);
+            return Ok(());
+        }
+        self.view.rewind();
+        self.asked.drain().for_each(|(_, request)| request.abort());
+        match self.prepare(session.workspace_id, session.turn_count).await {
+            Ok(()) => self.greet(start, opened),
+            Err(error) => answer(opened, Err(from_engine(error))),
+        }
+        *stream = self.watch().await?;
+        Ok(())
     }
 
     /// Finds the skills, and shows the turns that the editor lacks.
@@ -128,7 +157,7 @@ impl Open {
             {
                 self.view.show_turn(MAIN_AGENT, turn);
             }
-            self.carry_out_effects().await;
+            self.carry_out_effects(true).await;
             if !page.has_more || self.view.next_turn() == from_turn {
                 break;
             }
@@ -143,7 +172,7 @@ impl Open {
                 // A cancel must not wait behind a fast stream.
                 biased;
                 command = mailbox.recv() => match command {
-                    Some(command) => self.obey(command).await?,
+                    Some(command) => self.obey(command, &mut stream).await?,
                     None => return self.cancel().await.map(|()| self.release_prompts()),
                 },
                 Some(replied) = self.replies.join_next() => if let Ok((id, reply)) = replied {
@@ -162,7 +191,7 @@ impl Open {
     }
 
     /// Takes the snapshot at once, so that it never predates a command.
-    async fn watch(&mut self) -> anyhow::Result<Streaming<WatchSessionResponse>> {
+    async fn watch(&mut self) -> anyhow::Result<Watch> {
         let has_prompts = !self.waiting.is_empty();
         let request = &WatchSessionRequest {
             session_id: self.id.clone(),
@@ -197,6 +226,6 @@ impl Open {
             }
             None => {}
         }
-        self.carry_out_effects().await;
+        self.carry_out_effects(false).await;
     }
 }
