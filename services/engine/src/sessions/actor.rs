@@ -386,6 +386,7 @@ impl Actor {
     /// Treats a failed commit as a crash: what was not stored never happened.
     async fn reload(&mut self) -> Result<(), ApiError> {
         self.jobs.cancel_all();
+        self.jobs.lenders.reach(0);
         (self.demand, self.work) = (None, None);
         self.journal = Journal::default();
         // While a repair keeps failing, watchers have seen only what is stored.
