@@ -8,6 +8,10 @@ use tonic_types::{ErrorDetails, StatusExt};
 use crate::ErrorReason;
 
 const DOMAIN: &str = "myelin";
+/// A status travels in headers, of which gRPC clients may take as little as 8 KiB. It holds the message
+/// three times, once percent-encoded.
+const MAX_MESSAGE_BYTES: usize = 1024;
+const MAX_FIELD_BYTES: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -54,13 +58,23 @@ fn code_of(reason: ErrorReason) -> Code {
     }
 }
 
+/// Cuts from the middle, where a message quotes the caller's input.
+fn shortened(mut text: String, most: usize) -> String {
+    if text.len() > most {
+        let middle = text.floor_char_boundary(most / 2)..text.ceil_char_boundary(text.len() - most / 2);
+        text.replace_range(middle, "…");
+    }
+    text
+}
+
 impl From<ApiError> for Status {
     fn from(error: ApiError) -> Self {
+        let message = shortened(error.message, MAX_MESSAGE_BYTES);
         let mut details = ErrorDetails::with_error_info(error.reason.as_str_name(), DOMAIN, HashMap::new());
         if let Some(field) = error.field {
-            details.add_bad_request_violation(field, &error.message);
+            details.add_bad_request_violation(shortened(field, MAX_FIELD_BYTES), &message);
         }
-        Status::with_error_details(code_of(error.reason), error.message, details)
+        Status::with_error_details(code_of(error.reason), message, details)
     }
 }
 

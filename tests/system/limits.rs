@@ -21,6 +21,16 @@ async fn a_full_queue_refuses_a_prompt_until_there_is_room() {
 }
 
 #[tokio::test]
+async fn a_refusal_that_quotes_a_long_input_keeps_its_code() {
+    let server = Server::start().await;
+    let session = server.session().await;
+    let long = "界".repeat(20_000);
+    let settings = json!({"agent_config": {"model": long}});
+    assert!(session.attempt("/profile", settings).await.refusal(40113).len() < 2000);
+    server.api.attempt("/api/v1/sessions", json!({"workspace_id": long})).await.refusal(40410);
+}
+
+#[tokio::test]
 async fn bad_bodies_are_refused_by_name_and_store_nothing() {
     let server = Server::start().await;
     let session = server.session().await;
