@@ -1,31 +1,20 @@
 //! The actor: it takes whatever is waiting, lets the core decide, commits, and only then publishes,
 //! acknowledges and runs tools. What arrives during a commit makes up the next round.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime, UNIX_EPOCH},
-};
+use std::{sync::Arc, time::Duration};
 
-use myelin_proto::{
-    ApiError, ErrorReason, Event, Item, MAIN_AGENT, TurnState, Update, event, item, watch_server_response,
-};
-use myelin_store::Commit;
+use myelin_proto::{ApiError, ErrorReason, Event, Item, Update, item};
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until},
 };
 
 use super::{
-    Acknowledge, Command, NewPrompt, Visit,
-    jobs::Jobs,
-    journal::Journal,
-    not_found, observers,
-    restore::{self, Restored},
+    Acknowledge, Command, NewPrompt, Visit, commits::Stored, jobs::Jobs, journal::Journal, restore,
     watch::Watchers,
 };
 use crate::{
     agent::{Action, Core, Round},
-    blocking,
     engine::Engine,
     gauge::Hold,
     now_ms, storage_failed,
@@ -40,43 +29,20 @@ const MCP_IDLE: Duration = Duration::from_secs(15 * 60);
 const ROUND_INPUTS: usize = 256;
 
 pub(super) struct Actor {
-    engine: Arc<Engine>,
-    session_id: String,
+    pub(super) engine: Arc<Engine>,
+    pub(super) session_id: String,
     pub(super) core: Core,
     pub(super) journal: Journal,
     pub(super) watchers: Watchers,
     pub(super) jobs: Jobs,
-    stored: Stored,
+    pub(super) stored: Stored,
     /// Held while there are jobs, until what they led to is committed. A drain does not wait for background ones.
-    demand: Option<Hold>,
-    work: Option<Hold>,
+    pub(super) demand: Option<Hold>,
+    pub(super) work: Option<Hold>,
     /// `SessionStart` hooks have heard of this actor.
-    announced: bool,
+    pub(super) announced: bool,
     /// Callers who want the session deleted.
     pub(super) deletions: Vec<oneshot::Sender<Result<(), ApiError>>>,
-}
-
-/// What the store has of the session.
-struct Stored {
-    position: u64,
-    touched_at_ms: i64,
-    repair: Option<Repair>,
-}
-
-/// What must be recorded before the session can change.
-#[derive(Clone, Copy, PartialEq)]
-enum Repair {
-    ResumeTurns,
-    SkipDamage,
-}
-
-impl From<&Restored> for Stored {
-    fn from(restored: &Restored) -> Self {
-        let is_busy = restored.timeline.state().agents.iter().any(|agent| agent.is_busy());
-        let repair =
-            if restored.damaged { Some(Repair::SkipDamage) } else { is_busy.then_some(Repair::ResumeTurns) };
-        Self { position: restored.position, touched_at_ms: restored.touched_at_ms, repair }
-    }
 }
 
 pub(super) async fn run(engine: Arc<Engine>, session_id: String, mut commands: mpsc::Receiver<Command>) {
@@ -242,7 +208,7 @@ impl Actor {
     }
 
     /// With `touch`, it commits even if nothing happened. After a failure the caller must reload.
-    async fn finish_round(&mut self, touch: bool) -> Result<(), ApiError> {
+    pub(super) async fn finish_round(&mut self, touch: bool) -> Result<(), ApiError> {
         let Round { updates, items, actions } = self.core.end_round();
         let events: Vec<&Event> = updates
             .iter()
@@ -291,129 +257,12 @@ impl Actor {
         Ok(())
     }
 
-    /// A process that a command leaves running ends if that turn is aborted, or the session is archived.
-    fn end_leftovers(&self, events: &[&Event]) {
-        for event in events.iter().filter(|event| event.agent_id == MAIN_AGENT) {
-            let since_ms = match &event.kind {
-                Some(event::Kind::TurnEnded(ended)) if ended.state() == TurnState::Cancelled => {
-                    event.at_ms.unsigned_abs().saturating_sub(ended.duration_ms)
-                }
-                Some(event::Kind::ArchiveChanged(changed)) if changed.archived => {
-                    self.engine.terminals.end_session(&self.session_id);
-                    0
-                }
-                _ => continue,
-            };
-            self.end_leftovers_since(UNIX_EPOCH + Duration::from_millis(since_ms));
-        }
-    }
-
-    fn end_leftovers_since(&self, since: SystemTime) {
-        self.engine
-            .config
-            .current()
-            .sandbox
-            .end_leftovers(&self.engine.home.session_dir(&self.session_id), since);
-    }
-
-    fn notify_hooks(&mut self, events: &[&Event], items: &[Item]) {
-        let starts_turn = events.iter().any(|event| matches!(event.kind, Some(event::Kind::TurnStarted(_))));
-        let is_first = starts_turn && !std::mem::replace(&mut self.announced, true);
-        // Most turns have no hooks, and know it.
-        if self.jobs.surroundings.get().is_some_and(|found| found.hooks.is_empty())
-            && !is_first
-            && !self.jobs.lenders.has_hooks()
-        {
-            return;
-        }
-        let state = self.core.timeline().state();
-        let observed = events.iter().filter_map(|event| observers::observe(event, state, items));
-        let observations =
-            is_first.then(|| observers::session_start(state)).into_iter().chain(observed).collect();
-        observers::dispatch(self.jobs.site(&self.core, MAIN_AGENT), observations);
-    }
-
-    /// For an actor whose jobs have stopped. Gives what later callers are to be told.
-    async fn delete(&mut self) -> ApiError {
-        let outcome = self.engine.store.delete_session(&self.session_id).await.map_err(storage_failed);
-        if outcome.is_ok() {
-            self.engine.terminals.end_session(&self.session_id);
-            self.end_leftovers_since(UNIX_EPOCH);
-            let folder = self.engine.home.session_dir(&self.session_id);
-            // Most sessions never had a folder.
-            let _ = blocking(|| std::fs::remove_dir_all(folder)).await;
-            self.engine
-                .notices
-                .publish(watch_server_response::Kind::SessionDeleted(self.core.timeline().session().clone()));
-        }
-        for caller in self.deletions.drain(..) {
-            let _ = caller.send(outcome.clone());
-        }
-        outcome.err().unwrap_or_else(|| not_found(&self.session_id))
-    }
-
-    pub(super) fn stored_position(&self) -> u64 {
-        self.stored.position
-    }
-
-    async fn commit(&mut self, events: &[&Event], items: &[Item]) -> Result<(), ApiError> {
-        let (state, at_ms) = (self.core.timeline().state(), now_ms());
-        // A checkpoint is small between turns, and spares a later load all the log before it.
-        let checkpoint = self.stored.repair == Some(Repair::SkipDamage)
-            || items.iter().any(|item| matches!(item.kind, Some(item::Kind::FinishedTurn(_))));
-        let commit =
-            Commit { after: self.stored.position, copy_of: None, state, events, items, checkpoint, at_ms };
-        self.engine.store.commit(commit).await.map_err(storage_failed).inspect_err(|error| {
-            if self.stored.repair.is_none() {
-                tracing::error!(session = self.session_id, %error, "a commit failed");
-            }
-        })?;
-        (self.stored.position, self.stored.touched_at_ms) = (state.position, at_ms);
-        for event in events {
-            self.engine.notices.publish_event(event, self.core.timeline().session());
-        }
-        Ok(())
-    }
-
     fn publish(&mut self, updates: Vec<Update>) {
         for update in &updates {
             self.journal.add(update);
         }
         self.engine.tap.publish(&self.session_id, updates.iter().filter_map(|update| update.event.as_ref()));
         self.watchers.publish(updates);
-    }
-
-    /// Treats a failed commit as a crash: what was not stored never happened.
-    async fn reload(&mut self) -> Result<(), ApiError> {
-        self.jobs.cancel_all();
-        self.jobs.lenders.reach(0);
-        (self.demand, self.work) = (None, None);
-        self.journal = Journal::default();
-        // While a repair keeps failing, watchers have seen only what is stored.
-        if self.stored.repair.is_none() {
-            self.watchers.disconnect();
-        }
-        let restored = restore::load(&self.engine.store, &self.session_id).await?;
-        self.stored = Stored::from(&restored);
-        self.core.reset(restored.timeline);
-        Ok(())
-    }
-
-    /// Gives the store's refusal if a repair is still due.
-    async fn try_repair(&mut self) -> Result<Option<ApiError>, ApiError> {
-        let Some(repair) = self.stored.repair else { return Ok(None) };
-        self.core.begin_round(self.engine.config.current(), now_ms());
-        match repair {
-            Repair::ResumeTurns => self.core.recover(self.stored.touched_at_ms),
-            Repair::SkipDamage => self.core.recover_from_damage(),
-        }
-        if let Err(failure) = self.finish_round(false).await {
-            return self.reload().await.map(|()| Some(failure));
-        }
-        self.stored.repair = None;
-        // Batch numbers have jumped, which a watcher must learn from a snapshot.
-        self.watchers.disconnect();
-        Ok(None)
     }
 
     /// Frees what an idle session does not need, and says whether it could leave memory altogether.

@@ -151,6 +151,8 @@ impl Contexts {
         let stored = restore::items(&site.engine.store, &site.session_id, agent_id, read).await?.items;
         // Turns that are not stored yet take the place of stored ones with their numbers, which an undo has removed.
         let running = timeline.agent(agent_id).and_then(AgentTimeline::running_turn);
+        // Of two stored endings of a turn, which only damage leads to, the first counts, as it does in pages.
+        let stored: Vec<Item> = stored.into_iter().rev().collect();
         let all = finished_turns(&stored, agent_id).chain(finished_turns(settled, agent_id)).chain(running);
         let by_number: BTreeMap<u32, &Turn> = all.map(|turn| (turn.number, turn)).collect();
         for turn in by_number.into_values().filter(|turn| turns.contains(&turn.number)) {

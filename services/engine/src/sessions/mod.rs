@@ -1,7 +1,9 @@
 //! Sessions in memory. Each has one actor, its only writer, which wakes on demand and leaves when idle.
 
 mod actor;
+mod aftermath;
 mod catalogue;
+mod commits;
 mod contexts;
 mod events;
 mod file_history;

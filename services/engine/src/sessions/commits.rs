@@ -1,0 +1,92 @@
+//! An actor's dealings with the store: committing, and recovering from a crash or a failed commit.
+
+use myelin_proto::{ApiError, Event, Item, item};
+use myelin_store::Commit;
+
+use super::{
+    actor::Actor,
+    journal::Journal,
+    restore::{self, Restored},
+};
+use crate::{now_ms, storage_failed};
+
+/// What the store has of the session.
+pub(super) struct Stored {
+    position: u64,
+    pub(super) touched_at_ms: i64,
+    pub(super) repair: Option<Repair>,
+}
+
+/// What must be recorded before the session can change.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Repair {
+    ResumeTurns,
+    SkipDamage,
+}
+
+impl From<&Restored> for Stored {
+    fn from(restored: &Restored) -> Self {
+        let is_busy = restored.timeline.state().agents.iter().any(|agent| agent.is_busy());
+        let repair =
+            if restored.damaged { Some(Repair::SkipDamage) } else { is_busy.then_some(Repair::ResumeTurns) };
+        Self { position: restored.position, touched_at_ms: restored.touched_at_ms, repair }
+    }
+}
+
+impl Actor {
+    pub(super) fn stored_position(&self) -> u64 {
+        self.stored.position
+    }
+
+    pub(super) async fn commit(&mut self, events: &[&Event], items: &[Item]) -> Result<(), ApiError> {
+        let (state, at_ms) = (self.core.timeline().state(), now_ms());
+        // A checkpoint is small between turns, and spares a later load all the log before it.
+        let checkpoint = self.stored.repair == Some(Repair::SkipDamage)
+            || items.iter().any(|item| matches!(item.kind, Some(item::Kind::FinishedTurn(_))));
+        let commit =
+            Commit { after: self.stored.position, copy_of: None, state, events, items, checkpoint, at_ms };
+        self.engine.store.commit(commit).await.map_err(storage_failed).inspect_err(|error| {
+            if self.stored.repair.is_none() {
+                tracing::error!(session = self.session_id, %error, "a commit failed");
+            }
+        })?;
+        (self.stored.position, self.stored.touched_at_ms) = (state.position, at_ms);
+        for event in events {
+            self.engine.notices.publish_event(event, self.core.timeline().session());
+        }
+        Ok(())
+    }
+
+    /// Treats a failed commit as a crash: what was not stored never happened.
+    pub(super) async fn reload(&mut self) -> Result<(), ApiError> {
+        self.jobs.cancel_all();
+        self.jobs.lenders.reach(0);
+        (self.demand, self.work) = (None, None);
+        self.journal = Journal::default();
+        // While a repair keeps failing, watchers have seen only what is stored.
+        if self.stored.repair.is_none() {
+            self.watchers.disconnect();
+        }
+        let restored = restore::load(&self.engine.store, &self.session_id).await?;
+        self.stored = Stored::from(&restored);
+        self.core.reset(restored.timeline);
+        Ok(())
+    }
+
+    /// Gives the store's refusal if a repair is still due.
+    pub(super) async fn try_repair(&mut self) -> Result<Option<ApiError>, ApiError> {
+        let Some(repair) = self.stored.repair else { return Ok(None) };
+        self.core.begin_round(self.engine.config.current(), now_ms());
+        match repair {
+            Repair::ResumeTurns => self.core.recover(self.stored.touched_at_ms),
+            Repair::SkipDamage => self.core.recover_from_damage(),
+        }
+        if let Err(failure) = self.finish_round(false).await {
+            return self.reload().await.map(|()| Some(failure));
+        }
+        self.stored.repair = None;
+        // Batch numbers have jumped, which a watcher must learn from a snapshot.
+        self.watchers.disconnect();
+        Ok(None)
+    }
+}
