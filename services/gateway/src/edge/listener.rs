@@ -27,7 +27,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::{Edge, socket::Socket};
+use super::{Edge, Line, socket::Socket};
 use crate::{
     access::Peer,
     error::{Code, Error},
@@ -105,9 +105,11 @@ impl Listener {
                 Err(_) => (places_outside.clone().try_acquire_owned(), None),
             };
             let Ok(place) = place else { continue };
-            let socket = Socket::new(stream, place, shutdown.clone());
+            let line = Arc::new(Line::new(stream));
+            let socket = Socket::new(line.clone(), place, shutdown.clone());
             let peer = Peer(SocketAddr::new(peer.ip().to_canonical(), peer.port()));
-            let connection = Connection { edge, peer, stopping: shutdown.clone() };
+            let line = self.tls.is_none().then_some(line);
+            let connection = Connection { edge, peer, line, stopping: shutdown.clone() };
             match &self.tls {
                 Some(tls) => connections.spawn(connection.serve_tls(tls.accept(socket))),
                 None => connections.spawn(connection.serve(socket)),
@@ -140,6 +142,8 @@ struct Connection {
     /// Absent if the connection is beyond the limit.
     edge: Option<Arc<Edge>>,
     peer: Peer,
+    /// Absent under TLS.
+    line: Option<Arc<Line>>,
     stopping: CancellationToken,
 }
 
@@ -180,6 +184,9 @@ impl Connection {
             return (StatusCode::SERVICE_UNAVAILABLE, [(CONNECTION, "close")], error).into_response();
         };
         request.extensions_mut().insert(self.peer);
+        if let Some(line) = &self.line {
+            request.extensions_mut().insert(line.clone());
+        }
         edge.answer(request.map(Body::new)).await
     }
 }

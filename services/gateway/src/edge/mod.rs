@@ -1,6 +1,7 @@
 //! From an accepted connection to the router: what every request passes, whatever its route.
 
 mod base_path;
+mod line;
 mod listener;
 mod pages;
 mod socket;
@@ -14,6 +15,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 pub use base_path::BasePath;
+pub(crate) use line::{Line, Offer};
 pub(crate) use listener::{Listener, resolve};
 use myelin_service::telemetry;
 pub(crate) use pages::Pages;

@@ -23,7 +23,7 @@ use super::{
     outbox::{Ending, Outbox},
     socket::Socket,
 };
-use crate::{access::Caller, model::Time};
+use crate::{access::Caller, edge::Line, model::Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -132,11 +132,16 @@ impl Drop for Listing<'_> {
 }
 
 /// Every idle socket pays for the size of this future, so whatever is large and rare is boxed.
-pub(super) async fn serve(shared: Arc<Shared>, connection: Arc<Connection>, upgrade: OnUpgrade) {
+pub(super) async fn serve(
+    shared: Arc<Shared>,
+    connection: Arc<Connection>,
+    upgrade: OnUpgrade,
+    line: Option<Arc<Line>>,
+) {
     let client = Client { shared: &shared, connection: &connection };
     client.greet();
     let listing = Listing::new(&shared, &connection);
-    let Some(mut socket) = Box::pin(open(client, upgrade)).await else { return };
+    let Some(mut socket) = Box::pin(open(client, upgrade, line)).await else { return };
     let ending = loop {
         let answered = match socket.receive().await {
             Ok(frame) => socket.wait_for(Box::pin(client.answer(frame))).await,
@@ -152,12 +157,12 @@ pub(super) async fn serve(shared: Arc<Shared>, connection: Arc<Connection>, upgr
     Box::pin(socket.close(ending)).await;
 }
 
-async fn open(client: Client<'_>, upgrade: OnUpgrade) -> Option<Box<Socket>> {
+async fn open(client: Client<'_>, upgrade: OnUpgrade, line: Option<Arc<Line>>) -> Option<Box<Socket>> {
     let Client { shared, connection } = client;
     let io = upgrade.await.ok()?;
     // A revocation may have swept the list between the guard's check and this connection's entry.
     if !shared.authenticator.still_valid(&connection.caller).await {
         connection.outbox.close(Ending::Revoked);
     }
-    Some(Box::new(Socket::new(io, connection.protocol, connection.outbox.clone()).await))
+    Some(Box::new(Socket::new(io, line, connection.protocol, connection.outbox.clone()).await))
 }

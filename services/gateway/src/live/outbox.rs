@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -9,6 +10,12 @@ use std::{
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tokio_tungstenite::tungstenite::protocol::frame::{
+    FrameHeader,
+    coding::{Data, OpCode},
+};
+
+use crate::edge::{Line, Offer};
 
 /// A reader with more than this waiting must keep reading.
 const SOFT_LIMIT: usize = 4 << 20;
@@ -61,6 +68,8 @@ struct Queue {
     stalled_since: Option<Instant>,
     ending: Option<Ending>,
     writer: Option<Waker>,
+    /// Present while the writer sleeps with everything flushed.
+    line: Option<Arc<Line>>,
 }
 
 impl Outbox {
@@ -82,6 +91,30 @@ impl Outbox {
             }
             queue.check_stall();
         });
+    }
+
+    /// Like `extend`, but writes to an idle socket at once, which costs less than waking its task.
+    pub(super) fn deliver(&self, frames: &mut Vec<Bytes>, scratch: &mut Vec<u8>) {
+        let mut queue = self.0.lock();
+        let offer = queue.offer(frames, scratch);
+        let writer = queue.writer.take_if(|_| offer == Offer::Begun);
+        drop(queue);
+        if offer == Offer::Declined {
+            self.extend(frames.drain(..));
+        }
+        frames.clear();
+        if let Some(writer) = writer {
+            writer.wake();
+        }
+    }
+
+    pub(super) fn lend(&self, line: Arc<Line>) {
+        let mut queue = self.0.lock();
+        queue.line = queue.ending.is_none().then_some(line);
+    }
+
+    pub(super) fn reclaim(&self) {
+        self.0.lock().line = None;
     }
 
     /// How many bytes wait.
@@ -143,6 +176,24 @@ impl Outbox {
 }
 
 impl Queue {
+    fn offer(&mut self, frames: &[Bytes], wire: &mut Vec<u8>) -> Offer {
+        let fits = self.frames.is_empty() && frames.iter().map(Bytes::len).sum::<usize>() <= PIECE_SIZE;
+        let Some(line) = self.line.as_ref().filter(|_| fits) else { return Offer::Declined };
+        let header = FrameHeader { opcode: OpCode::Data(Data::Text), ..FrameHeader::default() };
+        wire.clear();
+        for frame in frames.iter().filter(|frame| !frame.is_empty()) {
+            if header.format(frame.len() as u64, wire).is_err() {
+                return Offer::Declined;
+            }
+            wire.extend_from_slice(frame);
+        }
+        let offer = line.offer(wire);
+        if offer == Offer::Begun {
+            self.line = None;
+        }
+        offer
+    }
+
     fn append(&mut self, frame: Bytes) {
         if !frame.is_empty() {
             self.bytes += frame.len();
@@ -162,7 +213,7 @@ impl Queue {
         if self.ending.is_some() {
             return;
         }
-        self.ending = Some(ending);
+        (self.ending, self.line) = (Some(ending), None);
         if !matches!(ending, Ending::Refused | Ending::TooLarge | Ending::Shutdown) {
             self.frames.truncate(self.begun.into());
             self.frames.shrink_to_fit();
@@ -175,11 +226,13 @@ impl Queue {
 mod tests {
     use std::{
         iter,
-        sync::{
-            Arc,
-            atomic::{AtomicUsize, Ordering},
-        },
+        sync::atomic::{AtomicUsize, Ordering},
         task::Wake,
+    };
+
+    use tokio::{
+        io::AsyncReadExt,
+        net::{TcpListener, TcpStream},
     };
 
     use super::*;
@@ -263,6 +316,32 @@ mod tests {
             outbox.close(Ending::Gone);
             assert_eq!((ending(&outbox), drain(&outbox).len()), (Poll::Ready(why), delivered));
         }
+    }
+
+    #[tokio::test]
+    async fn a_delivery_skips_the_queue_only_while_it_is_empty_open_and_lent_the_line() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let line = Arc::new(Line::new(listener.accept().await.unwrap().0));
+        let outbox = Outbox::default();
+        let deliver = |size| outbox.deliver(&mut vec![frame(size)], &mut Vec::new());
+        outbox.lend(line.clone());
+        deliver(1);
+        outbox.push(frame(2));
+        deliver(3);
+        assert_eq!(drain(&outbox), [(2, true, true), (3, true, true)]);
+        outbox.reclaim();
+        deliver(4);
+        assert_eq!(drain(&outbox), [(4, true, true)]);
+        outbox.lend(line.clone());
+        outbox.close(Ending::Revoked);
+        deliver(5);
+        outbox.lend(line);
+        deliver(6);
+
+        let mut received = Vec::new();
+        client.read_to_end(&mut received).await.unwrap();
+        assert_eq!(received, [0x81, 1, b'x']);
     }
 
     #[test]

@@ -34,7 +34,7 @@ use super::{
     encode,
     outbox::{Ending, Outbox, PIECE_SIZE},
 };
-use crate::{dialect::v1::control::Signal, model::Time};
+use crate::{dialect::v1::control::Signal, edge::Line, model::Time};
 
 pub(super) const HEARTBEAT_MS: u64 = 10_000;
 const MAX_FRAME_SIZE: usize = 1 << 20;
@@ -49,6 +49,9 @@ const OVERFLOW_PATIENCE: Duration = Duration::from_secs(30);
 
 pub(super) struct Socket {
     stream: WebSocketStream<TokioIo<Upgraded>>,
+    line: Option<Arc<Line>>,
+    /// The outbox was lent the line, and has not been asked for it yet.
+    lending: bool,
     outbox: Arc<Outbox>,
     protocol: Protocol,
     heartbeat: Interval,
@@ -61,7 +64,12 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    pub(super) async fn new(io: Upgraded, protocol: Protocol, outbox: Arc<Outbox>) -> Self {
+    pub(super) async fn new(
+        io: Upgraded,
+        line: Option<Arc<Line>>,
+        protocol: Protocol,
+        outbox: Arc<Outbox>,
+    ) -> Self {
         let config = WebSocketConfig::default()
             .read_buffer_size(READ_BUFFER_SIZE)
             .write_buffer_size(WRITE_BATCH_SIZE)
@@ -74,6 +82,8 @@ impl Socket {
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Self {
             stream,
+            line,
+            lending: false,
             outbox,
             protocol,
             heartbeat,
@@ -91,13 +101,18 @@ impl Socket {
                 if let Poll::Ready(ending) = self.poll_upkeep(cx) {
                     return Poll::Ready(Err(ending));
                 }
-                let received = ready!(self.stream.poll_next_unpin(cx));
+                let Poll::Ready(received) = self.stream.poll_next_unpin(cx) else {
+                    self.lend_line();
+                    return Poll::Pending;
+                };
                 self.silent_beats = 0;
                 match received {
                     Some(Ok(data @ (Message::Text(_) | Message::Binary(_)))) => {
                         return Poll::Ready(Ok(data.into_data()));
                     }
-                    Some(Ok(Message::Ping(_) | Message::Pong(_) | Message::Frame(_))) => {}
+                    // The library has queued the answer.
+                    Some(Ok(Message::Ping(_))) => self.unflushed = true,
+                    Some(Ok(Message::Pong(_) | Message::Frame(_))) => {}
                     Some(Err(Error::Capacity(_))) => self.outbox.close(Ending::TooLarge),
                     Some(Ok(Message::Close(_)) | Err(_)) | None => self.outbox.close(Ending::Gone),
                 }
@@ -118,7 +133,20 @@ impl Socket {
         .await
     }
 
+    /// Lets hubs write while this task sleeps, provided that it has no frame half written.
+    fn lend_line(&mut self) {
+        if let Some(line) = self.line.as_ref().filter(|_| !self.unflushed && !self.blocked) {
+            self.outbox.lend(line.clone());
+            self.lending = true;
+        }
+    }
+
     fn poll_upkeep(&mut self, cx: &mut Context<'_>) -> Poll<Ending> {
+        if std::mem::take(&mut self.lending) {
+            self.outbox.reclaim();
+            // A hub may have left the rest of a write with the line.
+            self.unflushed = true;
+        }
         while self.heartbeat.poll_tick(cx).is_ready() {
             self.beat();
         }

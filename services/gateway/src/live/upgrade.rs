@@ -46,7 +46,8 @@ fn accept(live: &Live, protocol: Protocol, caller: Caller, peer: Peer, mut reque
     let user_agent = user_agent.map(|text| text.chars().take(MAX_USER_AGENT_CHARS).collect());
     let connection = Arc::new(Connection::new(protocol, caller, peer.0, user_agent));
     let upgrade = hyper::upgrade::on(&mut request);
-    live.shared.sockets.spawn(connection::serve(live.shared.clone(), connection, upgrade));
+    let line = request.extensions_mut().remove();
+    live.shared.sockets.spawn(connection::serve(live.shared.clone(), connection, upgrade, line));
     response
 }
 

@@ -29,6 +29,8 @@ use crate::{
 
 /// As many as the engine holds notices.
 const MAX_EXPECTED: usize = 1024;
+/// Further members are left to their own tasks, so that a hub holds its thread for milliseconds at most.
+const MAX_DIRECT_WRITES: usize = 1024;
 
 struct Member {
     outbox: Arc<Outbox>,
@@ -199,12 +201,17 @@ impl Audience {
         }
         let frames = |update| UpdateFrames::new(&self.session_id, &position.epoch, update);
         let updates: Vec<_> = updates.iter().filter_map(frames).collect();
-        let mut out = Vec::new();
-        for member in self.members.values() {
+        let (mut out, mut scratch) = (Vec::new(), Vec::new());
+        for (index, member) in self.members.values().enumerate() {
             for update in &updates {
                 update.add_to(&mut out, &member.view);
             }
-            if !out.is_empty() {
+            if out.is_empty() {
+                continue;
+            }
+            if index < MAX_DIRECT_WRITES {
+                member.outbox.deliver(&mut out, &mut scratch);
+            } else {
                 member.outbox.extend(out.drain(..));
             }
         }

@@ -17,6 +17,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::StreamExt;
 use myelin_proto::{ApiError, ErrorReason, watch_session_response::Kind};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc};
@@ -39,6 +40,9 @@ use crate::{
 
 /// How long a subscription waits for an engine that is away.
 const JOIN_PATIENCE: Duration = Duration::from_secs(10);
+
+/// How many waiting responses a hub that is behind takes at once.
+const MAX_GATHERED: usize = 256;
 
 pub(super) struct Hubs {
     upstream: Upstream,
@@ -182,15 +186,27 @@ async fn watch(
     // The audience has one request in flight at a time.
     let (requests, outgoing) = mpsc::channel(1);
     stage.audience.lock().connected(requests);
-    let mut responses = engine.sessions().watch_session(ReceiverStream::new(outgoing)).await?.into_inner();
-    while let Some(response) = responses.message().await? {
-        match response.kind {
-            Some(Kind::Updates(batch)) => stage.audience.lock().publish(&batch.updates),
-            Some(Kind::Snapshot(snapshot)) => {
-                *backoff = Backoff::default();
-                stage.audience.lock().answer(&snapshot);
+    let responses = engine.sessions().watch_session(ReceiverStream::new(outgoing)).await?.into_inner();
+    let mut responses = responses.ready_chunks(MAX_GATHERED);
+    while let Some(ready) = responses.next().await {
+        let mut ready = ready.into_iter().map(|response| response.map(|response| response.kind)).peekable();
+        while let Some(kind) = ready.next() {
+            match kind? {
+                Some(Kind::Updates(mut batch)) => {
+                    // Neighbouring batches share one write to each member.
+                    while let Some(Ok(Some(Kind::Updates(next)))) =
+                        ready.next_if(|kind| matches!(kind, Ok(Some(Kind::Updates(_)))))
+                    {
+                        batch.updates.extend(next.updates);
+                    }
+                    stage.audience.lock().publish(&batch.updates);
+                }
+                Some(Kind::Snapshot(snapshot)) => {
+                    *backoff = Backoff::default();
+                    stage.audience.lock().answer(&snapshot);
+                }
+                None => {}
             }
-            None => {}
         }
     }
     Err(unavailable("the engine ended the stream".into()))
