@@ -47,6 +47,8 @@ pub(crate) enum Command {
     },
     /// List the gateways that are running on this home
     Instances,
+    /// Exit with 0 if the role that serves an ops address is ready
+    Probe(crate::probe::Flags),
     /// Manage the tokens that give access to the server
     #[command(subcommand)]
     Token(admin::TokenCommand),

@@ -3,6 +3,7 @@
 mod admin;
 mod cli;
 mod import;
+mod probe;
 mod replay;
 mod report;
 mod roles;
@@ -58,6 +59,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Wire(flags) => as_client(wire::serve(home, *flags)),
         Command::Info { json } => wire::info(json),
         Command::Export { session } => as_client(wire::export(home, session)),
+        Command::Probe(flags) => as_client(probe::main(flags)),
         Command::Instances => admin::instances(&home),
         Command::Token(command) => as_client(admin::token(home, command)),
         Command::Backup { file } => as_client(admin::backup(home, file)),

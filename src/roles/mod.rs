@@ -6,17 +6,23 @@
 pub(crate) mod engine;
 pub(crate) mod gateway;
 pub(crate) mod indexer;
+mod network;
 
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::process::{self, ExitCode};
 use std::{fmt, thread};
 
+use anyhow::Context;
+use myelin_service::ops;
 use myelin_service::shutdown::Signals;
-use myelin_service::telemetry;
+use myelin_service::telemetry::{self, LIFECYCLE, Scraping};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
+use tokio::net::TcpListener;
 use tokio::signal::unix::{self, SignalKind};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 /// The exit status that goes with a [`Fatal`] error: `EX_CONFIG` of `sysexits.h`.
 pub(crate) const FATAL_EXIT: u8 = 78;
@@ -42,8 +48,12 @@ pub(crate) struct Ready {
     pub(crate) successor_args: Vec<String>,
 }
 
+/// Who watches over a role, be it `myelin up` or an orchestrator.
 #[derive(Clone, Copy, clap::Args)]
 pub(crate) struct Supervision {
+    /// Serve /livez, /readyz and /metrics on this address, to anyone who can reach it
+    #[arg(long, value_name = "ADDR", env = ops::LISTEN_VARIABLE)]
+    ops_listen: Option<SocketAddr>,
     /// Report to, and die with, the process that started this one
     #[arg(long, hide = true)]
     supervised: bool,
@@ -65,9 +75,30 @@ impl Supervision {
         if self.supervised {
             writeln!(io::stdout(), "{}", serde_json::to_string(ready)?)
         } else {
-            ready.url.iter().for_each(|url| crate::say(&format!("listening on {url}")));
+            match &ready.url {
+                Some(url) if telemetry::logs_are_json() => {
+                    tracing::info!(target: LIFECYCLE, url, "listening")
+                }
+                Some(url) => crate::say(&format!("listening on {url}")),
+                None => {}
+            }
             Ok(())
         }
+    }
+
+    /// The roles of `myelin up` are all given one address. The gateway takes it, since it is ready only when
+    /// the engine is too, and the others take the ports that follow.
+    fn ops_address(self, role: &str) -> Result<Option<SocketAddr>, Fatal> {
+        let Some(mut address) = self.ops_listen else { return Ok(None) };
+        if self.supervised && address.port() != 0 {
+            let offset =
+                ["gateway", "engine", "indexer"].into_iter().zip(0..).find(|(name, _)| *name == role);
+            let port = offset.and_then(|(_, offset)| address.port().checked_add(offset));
+            address.set_port(
+                port.ok_or_else(|| Fatal(format!("no ops port follows {address} for the {role}")))?,
+            );
+        }
+        Ok(Some(address))
     }
 }
 
@@ -83,31 +114,65 @@ where
     if supervision.supervised {
         thread::Builder::new().name("lifeline".into()).spawn(die_with_supervisor)?;
     }
+    let ops_address = supervision.ops_address(name)?;
     let runtime = myelin_service::runtime()?;
     let outcome = runtime.block_on(async {
-        let _telemetry = telemetry::init(name);
-        let mut signals = Signals::listen()?;
-        // With a handler, a write past the limit on file sizes fails like one to a full disk.
-        let _file_too_large = unix::signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
-        let shutdown = CancellationToken::new();
-        // On a worker, the role hands work to the tasks that it spawns without waking another thread.
-        let mut role = tokio::spawn(role(shutdown.clone()));
-        loop {
-            tokio::select! {
-                outcome = &mut role => return outcome?,
-                () = signals.next() => {
-                    // A service manager may signal the supervisor and its roles alike, which is one request.
-                    anyhow::ensure!(
-                        supervision.supervised || !shutdown.is_cancelled(),
-                        "stopped without waiting for running work"
-                    );
-                    shutdown.cancel();
-                }
-            }
-        }
+        let exporters =
+            telemetry::init(name, ops_address.map_or(Scraping::NotOffered, |_| Scraping::Offered));
+        let outcome = run_until_stopped(supervision, ops_address, role).await;
+        exporters.flush().await;
+        outcome
     });
     runtime.shutdown_background();
-    outcome.map(|()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => Ok(ExitCode::SUCCESS),
+        Err(error) if telemetry::logs_are_json() => {
+            tracing::error!(target: LIFECYCLE, "{error:#}");
+            Ok(exit_code(&error))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+pub(crate) fn exit_code(error: &anyhow::Error) -> ExitCode {
+    ExitCode::from(if error.is::<Fatal>() { FATAL_EXIT } else { 1 })
+}
+
+async fn run_until_stopped<Role>(
+    supervision: Supervision,
+    ops_address: Option<SocketAddr>,
+    role: impl FnOnce(CancellationToken) -> Role,
+) -> anyhow::Result<()>
+where
+    Role: Future<Output = anyhow::Result<()>> + Send + 'static,
+{
+    let mut signals = Signals::listen()?;
+    // With a handler, a write past the limit on file sizes fails like one to a full disk.
+    let _file_too_large = unix::signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
+    let shutdown = CancellationToken::new();
+    let _ops = match ops_address {
+        Some(address) => {
+            let listener = TcpListener::bind(address).await;
+            let listener = listener.with_context(|| format!("cannot listen on the ops address {address}"))?;
+            Some(AbortOnDropHandle::new(tokio::spawn(ops::serve(listener, shutdown.clone()))))
+        }
+        None => None,
+    };
+    // On a worker, the role hands work to the tasks that it spawns without waking another thread.
+    let mut role = tokio::spawn(role(shutdown.clone()));
+    loop {
+        tokio::select! {
+            outcome = &mut role => return outcome?,
+            () = signals.next() => {
+                // A service manager may signal the supervisor and its roles alike, which is one request.
+                anyhow::ensure!(
+                    supervision.supervised || !shutdown.is_cancelled(),
+                    "stopped without waiting for running work"
+                );
+                shutdown.cancel();
+            }
+        }
+    }
 }
 
 /// Does not drain: a supervisor that was killed meant everything to stop, and all that was acknowledged

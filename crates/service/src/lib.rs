@@ -6,6 +6,8 @@ pub mod grpc;
 mod home;
 pub mod json;
 mod link;
+pub mod network;
+pub mod ops;
 pub mod shutdown;
 mod socket;
 pub mod telemetry;
@@ -15,7 +17,7 @@ use std::{env, io, thread};
 
 pub use credential::Credential;
 pub use home::{Home, write_atomically};
-pub use link::{Authorized, Link};
+pub use link::{Authorized, Failure, Link};
 pub use socket::{Lock, Socket};
 
 /// The version of this build. Local clients refuse an engine of another one.
