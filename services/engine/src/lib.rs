@@ -13,6 +13,7 @@ mod grpc;
 mod lending;
 mod limits;
 mod mcp_file;
+mod metrics;
 mod notices;
 mod sessions;
 mod site;
@@ -22,17 +23,18 @@ mod toolbox;
 mod work;
 mod workspaces;
 
-use std::{io, net::SocketAddr, path::PathBuf};
+use std::{io, path::PathBuf};
 
 use myelin_proto::{ApiError, ErrorReason};
-use myelin_service::{Home, blocking};
+use myelin_service::{Home, blocking, network::Exposure};
 
 pub use crate::{config::ConfigError, engine::run};
 
+#[derive(Clone)]
 pub struct Options {
     pub home: Home,
     /// Serve gRPC here as well as on the home's socket.
-    pub listen: Option<SocketAddr>,
+    pub listen: Option<Exposure>,
     /// Stop once nobody is watching and no work runs.
     pub on_demand: bool,
     /// The `myelin` binary, which starts commands inside the sandbox.
@@ -49,8 +51,6 @@ pub enum Error {
     Config(#[from] ConfigError),
     #[error("cannot open {}: {error}", path.display())]
     Store { path: PathBuf, error: myelin_store::Error },
-    #[error("cannot listen on {address}: {error}")]
-    Listen { address: SocketAddr, error: io::Error },
     #[error(transparent)]
     Io(#[from] io::Error),
 }

@@ -12,6 +12,7 @@ mod error;
 mod flags;
 mod gateway;
 mod live;
+mod metrics;
 mod model;
 mod registry;
 mod rest;

@@ -1,7 +1,9 @@
 //! The jobs that a session starts. Each runs as a task of its own and reports back.
 
+mod chat;
 pub(crate) mod model;
 mod plans;
+pub(crate) mod spans;
 pub(crate) mod summary;
 pub(crate) mod tool;
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Instant};
 
-use myelin_llm::{Completion, ErrorKind, Message, Piece, Progress, Request};
+use myelin_llm::{Completion, Message, Piece, Progress, Request};
 use myelin_proto::{Agent, Failure, FailureKind, Finish, Reply, Segment, TextKind, Usage, segment};
 use myelin_tools::hooks::Event;
 use serde_json::json;
@@ -10,6 +10,7 @@ use ulid::Ulid;
 
 use super::{
     Reporter,
+    chat::{Chat, failure_kind},
     plans::{self, Call},
 };
 use crate::{
@@ -69,7 +70,7 @@ pub(crate) async fn call(
     };
 
     let asked = Instant::now();
-    let mut stream = site.engine.models.stream(&model.endpoint, request).await?;
+    let mut stream = Chat::open(site, &model.endpoint, request).await?;
     let (mut output, mut first_piece) = (
         Output {
             history: &messages,
@@ -196,14 +197,7 @@ pub(super) fn reply(model: String, completion: &Completion, has_calls: bool) -> 
 
 impl From<myelin_llm::Error> for ModelFailure {
     fn from(error: myelin_llm::Error) -> Self {
-        let kind = match error.kind {
-            ErrorKind::RateLimit => FailureKind::ProviderRateLimit,
-            ErrorKind::Overloaded => FailureKind::ProviderOverloaded,
-            ErrorKind::Connection => FailureKind::ProviderConnection,
-            ErrorKind::Auth => FailureKind::ProviderAuth,
-            ErrorKind::ContextOverflow => FailureKind::ContextOverflow,
-            ErrorKind::Rejected => FailureKind::ProviderRejected,
-        };
+        let kind = failure_kind(error.kind);
         let (transient, http_status) = (error.is_transient(), error.status.map(u32::from));
         let failure = Failure { kind: kind.into(), message: error.message, http_status, transient };
         Self { failure, retry_after: error.retry_after }

@@ -6,7 +6,7 @@ use myelin_llm::{ErrorKind, Finish, Message, Part, Piece, Progress, Request};
 use myelin_proto::{Failure, FailureKind, Point, Reply, Summary, compaction_ended::Completed};
 use myelin_timeline::estimate_tokens;
 
-use super::model;
+use super::{chat::Chat, model};
 use crate::{
     agent::{ModelFailure, backoff},
     context,
@@ -110,7 +110,7 @@ async fn answer(
     model: &myelin_llm::Model,
     request: Request<'_>,
 ) -> Result<(String, myelin_llm::Completion), myelin_llm::Error> {
-    let (mut stream, mut text) = (site.engine.models.stream(model, request).await?, String::new());
+    let (mut stream, mut text) = (Chat::open(site, model, request).await?, String::new());
     loop {
         match stream.next().await? {
             Progress::Done(completion) => return Ok((text, completion)),
