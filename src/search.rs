@@ -104,7 +104,7 @@ impl Flags {
 pub(crate) async fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let engine = LocalEngine::attach(&home).await?;
     let stop = CancellationToken::new();
-    let mut indexer = tokio::spawn(myelin_search::run(home.clone(), None, stop.clone()));
+    let mut indexer = tokio::spawn(myelin_search::run(home.clone().into(), None, stop.clone()));
     let outcome = tokio::select! {
         outcome = print_hits(Searcher::new(&home, engine), &flags) => outcome,
         ended = &mut indexer => {

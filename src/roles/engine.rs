@@ -1,6 +1,5 @@
 //! `myelin engine`, and who gives way when two engines want one home.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
 use std::time::Duration;
@@ -13,6 +12,7 @@ use myelin_service::{Home, Socket};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+use super::network::{ListenFlags, TlsFlags};
 use super::{Fatal, Ready, Supervision};
 use myelin_client::HANDOVER_LIMIT;
 
@@ -23,12 +23,10 @@ const READINESS_POLL: Duration = Duration::from_millis(1);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
-    /// Serve gRPC on this TCP address, as well as on the socket in the home
-    #[arg(long, value_name = "ADDR")]
-    listen: Option<SocketAddr>,
-    /// Allow --listen beyond loopback, where tokens and prompts travel unencrypted
-    #[arg(long)]
-    insecure_no_tls: bool,
+    #[command(flatten)]
+    listen: ListenFlags,
+    #[command(flatten)]
+    tls: TlsFlags,
     /// Keep a secret file outside the home, such as a TLS key, from the agent's tools (repeatable)
     #[arg(long, value_name = "FILE")]
     hide: Vec<PathBuf>,
@@ -40,7 +38,16 @@ pub(crate) struct Flags {
 }
 
 pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
-    check_exposure(flags.listen, flags.insecure_no_tls)?;
+    let tls = flags.tls.load()?;
+    let hidden = flags.hide.iter().chain(&flags.tls.grpc_key);
+    let options = Options {
+        home: home.clone(),
+        // A client's environment must not make the engine that it starts open a port.
+        listen: if flags.on_demand { None } else { flags.listen.exposure(&tls)? },
+        on_demand: flags.on_demand,
+        launcher: env::current_exe()?,
+        hidden: hidden.map(std::path::absolute).collect::<Result<_, _>>()?,
+    };
     if flags.on_demand {
         // This fails only for the leader of a process group, which is apart from its starter already.
         let _ = rustix::process::setsid();
@@ -48,37 +55,19 @@ pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let supervision = flags.supervision;
     super::serve("engine", supervision, |shutdown| async move {
         tokio::select! {
-            outcome = take_home(&home, &flags, &shutdown) => outcome,
+            outcome = take_home(&options, &shutdown) => outcome,
             outcome = announce_when_listening(&home, supervision) => outcome,
         }
     })
 }
 
-pub(super) fn check_exposure(listen: Option<SocketAddr>, insecure_no_tls: bool) -> Result<(), Fatal> {
-    match listen {
-        Some(address) if !address.ip().to_canonical().is_loopback() && !insecure_no_tls => {
-            Err(Fatal(format!(
-                "gRPC has no TLS, so serving it on {address} would expose tokens to the network; \
-             use a loopback address, or pass --insecure-no-tls if something else encrypts the traffic"
-            )))
-        }
-        _ => Ok(()),
-    }
-}
-
 /// Runs the engine, once the home is free of one that is exiting or was started on demand.
-async fn take_home(home: &Home, flags: &Flags, shutdown: &CancellationToken) -> anyhow::Result<()> {
+async fn take_home(options: &Options, shutdown: &CancellationToken) -> anyhow::Result<()> {
+    let home = &options.home;
     let deadline = Instant::now() + HANDOVER_LIMIT;
     let held = |state: &str| format!("another engine {state} {}", home.path().display());
     while !shutdown.is_cancelled() {
-        let options = Options {
-            home: home.clone(),
-            listen: flags.listen,
-            on_demand: flags.on_demand,
-            launcher: env::current_exe()?,
-            hidden: flags.hide.iter().map(std::path::absolute).collect::<Result<_, _>>()?,
-        };
-        match myelin_engine::run(options, shutdown.child_token()).await {
+        match myelin_engine::run(options.clone(), shutdown.child_token()).await {
             Err(Error::AlreadyRunning) => {}
             Err(error) if error.is_fatal() => {
                 return Err(Fatal(format!("{:#}", anyhow::Error::new(error))).into());
@@ -91,7 +80,7 @@ async fn take_home(home: &Home, flags: &Flags, shutdown: &CancellationToken) -> 
         };
         match holder? {
             None => {}
-            Some(_) if flags.on_demand => break,
+            Some(_) if options.on_demand => break,
             Some(holder) if holder.server.on_demand => {
                 // It may stop before it answers. If it did not hear, the next round asks again.
                 let mut server = ServerServiceClient::new(holder.transport());
@@ -102,7 +91,7 @@ async fn take_home(home: &Home, flags: &Flags, shutdown: &CancellationToken) -> 
                 return Err(Fatal(format!("{}; {advice}", held("is already serving"))).into());
             }
         }
-        sleep(if flags.on_demand { RETRY_ON_DEMAND } else { RETRY }).await;
+        sleep(if options.on_demand { RETRY_ON_DEMAND } else { RETRY }).await;
     }
     Ok(())
 }
@@ -118,20 +107,4 @@ async fn announce_when_listening(home: &Home, supervision: Supervision) -> anyho
         supervision.announce(&Ready::default())?;
     }
     future::pending().await
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn plain_grpc_leaves_loopback_only_when_asked_to() {
-        let allowed = |address: &str, insecure| check_exposure(address.parse().ok(), insecure).is_ok();
-        for address in ["127.0.0.1:1", "[::1]:1", "[::ffff:127.0.0.1]:1"] {
-            assert!(allowed(address, false), "{address}");
-        }
-        for address in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1"] {
-            assert!(!allowed(address, false) && allowed(address, true), "{address}");
-        }
-    }
 }

@@ -4,8 +4,10 @@ use std::process::ExitCode;
 
 use myelin_gateway::Gateway;
 use myelin_service::Home;
+use myelin_service::network::Peers;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::network::{self, TlsFlags};
 use super::{Ready, Supervision};
 
 #[derive(clap::Args)]
@@ -13,15 +15,29 @@ use super::{Ready, Supervision};
 pub(crate) struct Flags {
     #[command(flatten)]
     gateway: myelin_gateway::Flags,
+    /// The engines, if none shares this home. Any one of them will do
+    #[arg(long, value_name = "URL", env = "MYELIN_ENGINE", value_delimiter = ',')]
+    engine: Vec<String>,
+    /// The indexers, if none shares this home
+    #[arg(long, value_name = "URL", env = "MYELIN_INDEXER", value_delimiter = ',')]
+    indexer: Vec<String>,
+    #[command(flatten)]
+    tls: TlsFlags,
     #[command(flatten)]
     supervision: Supervision,
 }
 
 pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
-    let Flags { gateway, supervision } = flags;
+    let Flags { gateway, engine, indexer, tls, supervision } = flags;
+    let tls = tls.load()?;
+    let peers = Peers {
+        home,
+        engine: network::remote("--engine", &engine, &tls)?,
+        indexer: network::remote("--indexer", &indexer, &tls)?,
+    };
     super::serve("gateway", supervision, |shutdown| async move {
         raise_open_file_limit();
-        let gateway = Gateway::bind(home, gateway).await?;
+        let gateway = Gateway::bind(peers, gateway).await?;
         let successor_args = vec![format!("--port={}", gateway.address().port())];
         supervision.announce(&Ready { url: Some(gateway.url()), successor_args })?;
         let stop_request = gateway.stop_request();

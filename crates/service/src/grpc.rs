@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::request::Parts;
 use http::{Request, Response};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -17,6 +17,7 @@ use tonic::transport::server::TcpIncoming;
 use tower::{Service, ServiceExt, service_fn};
 use tracing::Instrument;
 
+use crate::network::Port;
 use crate::telemetry;
 
 /// The check in front of every method.
@@ -26,11 +27,21 @@ pub trait Guard: Clone + Send + Sync + 'static {
 
     /// May add extensions for the method to read.
     fn admit(&self, request: &mut Parts) -> impl Future<Output = Result<Self::Pass, Status>> + Send;
+
+    /// Answers a call that was admitted. A role with replicas may have another answer it.
+    fn dispatch(&self, request: Request<Body>, own: Routes) -> impl Future<Output = Response<Body>> + Send {
+        serve_with(own, request)
+    }
+}
+
+pub async fn serve_with(routes: Routes, request: Request<Body>) -> Response<Body> {
+    let Ok(response) = routes.oneshot(request).await;
+    response
 }
 
 pub struct Listeners {
     pub socket: UnixListener,
-    pub tcp: Option<TcpListener>,
+    pub tcp: Option<Port>,
 }
 
 pub struct Services {
@@ -79,9 +90,12 @@ impl Services {
         let incoming = UnixListenerStream::new(listeners.socket);
         let local = server().serve_with_incoming_shutdown(guarded.clone(), incoming, stopping.cancelled());
         let remote = async move {
-            let Some(tcp) = listeners.tcp else { return Ok(()) };
-            let incoming = TcpIncoming::from(tcp).with_nodelay(Some(true));
-            let server = server().http2_keepalive_interval(Some(Duration::from_secs(60)));
+            let Some(Port { listener, tls }) = listeners.tcp else { return Ok(()) };
+            let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+            let mut server = server().http2_keepalive_interval(Some(Duration::from_secs(60)));
+            if let Some(tls) = tls {
+                server = server.tls_config(tls)?;
+            }
             server.serve_with_incoming_shutdown(guarded, incoming, stopping.cancelled()).await
         };
         let report_drain = async {
@@ -113,7 +127,7 @@ async fn answer(
 ) -> Result<Response<Body>, Infallible> {
     let (mut head, body) = request.into_parts();
     match guard.admit(&mut head).await {
-        Ok(_pass) => routes.oneshot(Request::from_parts(head, body)).await,
+        Ok(_pass) => Ok(guard.dispatch(Request::from_parts(head, body), routes).await),
         Err(refusal) => Ok(refusal.into_http()),
     }
 }

@@ -11,63 +11,70 @@ use tempfile::NamedTempFile;
 
 /// An existing home folder, named by its canonical path.
 #[derive(Clone, Debug)]
-pub struct Home(Arc<Path>);
+pub struct Home {
+    path: Arc<Path>,
+    token_file: Arc<Path>,
+}
 
 impl Home {
     /// The environment variable that names the home.
     pub const VARIABLE: &str = "MYELIN_HOME";
 
-    /// Opens `$MYELIN_HOME`, or `~/.myelin` when that is unset or empty.
+    /// Opens `$MYELIN_HOME`, or `~/.myelin` when that is unset or empty. `$MYELIN_TOKEN_FILE` may put
+    /// the token elsewhere.
     pub fn locate() -> io::Result<Self> {
-        let path = env::var_os(Self::VARIABLE)
-            .filter(|path| !path.is_empty())
-            .map(PathBuf::from)
+        let named = |variable| env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let path = named(Self::VARIABLE)
             .or_else(|| env::home_dir().map(|user| user.join(".myelin")))
             .ok_or_else(|| io::Error::other("this user has no home folder; set MYELIN_HOME"))?;
-        Self::open(&path)
+        let mut home = Self::open(&path)?;
+        if let Some(file) = named("MYELIN_TOKEN_FILE") {
+            home.token_file = std::path::absolute(file)?.into();
+        }
+        Ok(home)
     }
 
     /// Opens the home at `path`, creating it for its owner alone if it is missing.
     pub fn open(path: &Path) -> io::Result<Self> {
         create_private_dir(path)
             .and_then(|()| fs::canonicalize(path))
-            .map(|path| Self(path.into()))
+            .map(|path| Self { token_file: path.join("server.token").into(), path: path.into() })
             .map_err(at(path))
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub fn config_file(&self) -> PathBuf {
-        self.0.join("config.toml")
+        self.path.join("config.toml")
     }
 
     pub fn token_file(&self) -> PathBuf {
-        self.0.join("server.token")
+        self.token_file.to_path_buf()
     }
 
     pub fn store_file(&self) -> PathBuf {
-        self.0.join("store.db")
+        self.path.join("store.db")
     }
 
     pub fn search_index_dir(&self) -> PathBuf {
-        self.0.join("search-index")
+        self.path.join("search-index")
     }
 
     /// Where an engine that was started on demand writes its log.
     pub fn engine_log_file(&self) -> PathBuf {
-        self.0.join("engine.log")
+        self.path.join("engine.log")
     }
 
     /// Where running gateways announce themselves.
     pub fn instances_dir(&self) -> PathBuf {
-        self.0.join("server/instances")
+        self.path.join("server/instances")
     }
 
     /// The folder of one session's files. `id` must be one that the engine made.
     pub fn session_dir(&self, id: &str) -> PathBuf {
-        self.0.join("sessions").join(id)
+        self.path.join("sessions").join(id)
     }
 }
 

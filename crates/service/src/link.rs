@@ -1,4 +1,4 @@
-//! The gRPC connection to one of a home's roles, which outlasts that role's restarts.
+//! The gRPC connection to a role, which outlasts that role's restarts.
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::{Request, Response};
 use hyper_util::rt::TokioIo;
-use tokio::net::UnixStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use tonic::Status;
@@ -16,6 +16,7 @@ use tonic::body::Body;
 use tonic::transport::{Channel, Endpoint};
 use tower::{Service, ServiceExt, service_fn};
 
+use crate::network::Remote;
 use crate::{Credential, Home, Socket, telemetry};
 
 /// The connection's window is far wider than a stream's, so that stalled streams cannot starve the rest.
@@ -38,15 +39,49 @@ pub struct Link {
     socket: Socket,
 }
 
+/// Why a call got no answer.
+#[derive(Debug)]
+pub enum Failure {
+    /// Nobody was listening, so the call was not sent.
+    Absent,
+    /// The call may have been carried out.
+    Broken(String),
+}
+
 impl Link {
-    /// Must be called inside the runtime.
+    /// To the role's socket in the home. Must be called inside the runtime.
     pub fn new(home: &Home, socket: Socket, patience: Duration) -> Self {
+        let home = home.clone();
+        Self::over(Endpoint::from_static("http://myelin"), socket, patience, move || {
+            let home = home.clone();
+            async move { socket.connect(&home).await }
+        })
+    }
+
+    /// Must be called inside the runtime.
+    pub fn remote(remote: Remote, socket: Socket, patience: Duration) -> Self {
+        Self::over(remote.endpoint.clone(), socket, patience, move || {
+            let remote = remote.clone();
+            async move { remote.connect().await }
+        })
+    }
+
+    fn over<Attempt, Stream>(
+        endpoint: Endpoint,
+        socket: Socket,
+        patience: Duration,
+        connect: impl Fn() -> Attempt + Clone + Send + 'static,
+    ) -> Self
+    where
+        Attempt: Future<Output = io::Result<Stream>> + Send + 'static,
+        Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    {
         let absences = Arc::new(Notify::new());
         let connector = {
-            let (home, absences) = (home.clone(), absences.clone());
-            service_fn(move |_| dial(home.clone(), socket, absences.clone()))
+            let absences = absences.clone();
+            service_fn(move |_| dial(connect.clone(), absences.clone()))
         };
-        let channel = Endpoint::from_static("http://myelin")
+        let channel = endpoint
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .max_frame_size(MAX_FRAME)
@@ -59,8 +94,17 @@ impl Link {
         Authorized { link: self.clone(), credential: credential.clone() }
     }
 
-    async fn send(self, mut request: Request<Body>) -> Result<Response<Body>, Status> {
-        let (deadline, role) = (Instant::now() + self.patience, self.socket.role());
+    /// Sends a request with the headers that it has, and the current span's trace context.
+    pub fn send(
+        &self,
+        mut request: Request<Body>,
+    ) -> impl Future<Output = Result<Response<Body>, Failure>> + use<> {
+        telemetry::inject_current(request.headers_mut());
+        self.clone().exchange(request)
+    }
+
+    async fn exchange(self, mut request: Request<Body>) -> Result<Response<Body>, Failure> {
+        let deadline = Instant::now() + self.patience;
         // Sending a request drops its extensions. A call that a draining engine is still answering is
         // thereby told apart from those that wait for the next engine.
         let marker = Arc::new(());
@@ -77,19 +121,24 @@ impl Link {
         tokio::select! {
             biased;
             response = self.channel.oneshot(request) => response.map_err(|error| {
-                let cause = Status::from_error(error.into());
-                Status::unavailable(format!("the connection to the {role} failed: {}", cause.message()))
+                Failure::Broken(Status::from_error(error.into()).message().to_owned())
             }),
-            () = out_of_patience => Err(Status::unavailable(format!("the {role} is not running"))),
+            () = out_of_patience => Err(Failure::Absent),
         }
     }
 }
 
 /// Tries until someone listens. The channel polls this only while some call is waiting.
-async fn dial(home: Home, socket: Socket, absences: Arc<Notify>) -> io::Result<TokioIo<UnixStream>> {
+async fn dial<Attempt, Stream>(
+    connect: impl Fn() -> Attempt,
+    absences: Arc<Notify>,
+) -> io::Result<TokioIo<Stream>>
+where
+    Attempt: Future<Output = io::Result<Stream>>,
+{
     let started = Instant::now();
     loop {
-        match socket.connect(&home).await {
+        match connect().await {
             Err(error) if means_absent(&error) => absences.notify_waiters(),
             outcome => return outcome.map(TokioIo::new),
         }
@@ -127,8 +176,15 @@ impl Service<Request<Body>> for Authorized {
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
         self.credential.add_to(request.headers_mut());
-        telemetry::inject_current(request.headers_mut());
-        Box::pin(self.link.clone().send(request))
+        let (sent, role) = (self.link.send(request), self.link.socket.role());
+        Box::pin(async move {
+            sent.await.map_err(|failure| {
+                Status::unavailable(match failure {
+                    Failure::Absent => format!("the {role} is not running"),
+                    Failure::Broken(cause) => format!("the connection to the {role} failed: {cause}"),
+                })
+            })
+        })
     }
 }
 

@@ -45,7 +45,8 @@ pub fn rotate(home: &Home) -> io::Result<SecretString> {
 
 /// Locks the folder, since the file is replaced on every write and may not exist.
 fn lock_for_writing(home: &Home) -> io::Result<File> {
-    let folder = File::open(home.path())?;
+    let file = home.token_file();
+    let folder = File::open(file.parent().unwrap_or(home.path())).map_err(at(&file))?;
     folder.lock()?;
     Ok(folder)
 }

@@ -2,9 +2,9 @@
 
 use std::{fs::File, os::unix::fs::OpenOptionsExt, sync::Arc, time::Duration};
 
-use myelin_service::{Home, Socket};
+use myelin_service::{Home, Socket, grpc::Listeners};
 use myelin_store::Store;
-use tokio::{net::TcpListener, sync::Semaphore, time::timeout};
+use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
@@ -105,9 +105,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     access.admit(store.tokens().await.map_err(store_error)?);
     let interrupted = store.busy_session_ids().await.map_err(store_error)?;
     let tcp = match listen {
-        Some(address) => {
-            Some(TcpListener::bind(address).await.map_err(|error| Error::Listen { address, error })?)
-        }
+        Some(exposure) => Some(exposure.bind().await?),
         None => None,
     };
     let socket = Socket::Engine.listen(&home, &lock)?;
@@ -135,7 +133,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         sessions::Handle::of(&engine, session_id);
     }
     engine.tasks.spawn(engine.stopping.clone().run_until_cancelled_owned(engine.clone().follow_files()));
-    engine.tasks.spawn(grpc::serve(engine.clone(), socket, tcp));
+    engine.tasks.spawn(grpc::serve(engine.clone(), Listeners { socket, tcp }));
 
     engine.draining.run_until_cancelled(engine.until_unneeded()).await;
     drain(engine).await;

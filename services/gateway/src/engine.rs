@@ -13,7 +13,7 @@ use myelin_proto::{
     terminal_service_client::TerminalServiceClient, tool_service_client::ToolServiceClient,
     workspace_service_client::WorkspaceServiceClient,
 };
-use myelin_service::{Authorized, Credential, Home, Link, Socket, token};
+use myelin_service::{Authorized, Credential, Link, Socket, network::Peers, token};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::error::{Code, Error};
@@ -106,17 +106,17 @@ impl Engine {
 /// The one connection that all callers share.
 #[derive(Debug, Clone)]
 pub(crate) struct Upstream {
-    home: Home,
+    peers: Peers,
     link: Link,
 }
 
 impl Upstream {
-    pub(crate) fn new(home: Home) -> Self {
-        Self { link: Link::new(&home, Socket::Engine, PATIENCE), home }
+    pub(crate) fn new(peers: Peers) -> Self {
+        Self { link: peers.link(Socket::Engine, PATIENCE), peers }
     }
 
     pub(crate) fn link_to_indexer(&self) -> Link {
-        Link::new(&self.home, Socket::Indexer, INDEXER_PATIENCE)
+        self.peers.link(Socket::Indexer, INDEXER_PATIENCE)
     }
 
     pub(crate) fn as_caller(&self, credential: &Credential) -> Engine {
@@ -133,7 +133,7 @@ impl Upstream {
 
     /// Read afresh each time, because it can be rotated.
     pub(crate) async fn server_token(&self) -> Result<SecretString, Error> {
-        let home = self.home.clone();
+        let home = self.peers.home.clone();
         let read = tokio::task::spawn_blocking(move || token::load_or_create(&home)).await;
         read.unwrap_or_else(|panic| Err(panic.into()))
             .map_err(|error| Error::new(Code::Internal, format!("cannot read the server token: {error}")))

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use myelin_service::Home;
+use myelin_service::network::Peers;
 use tokio_util::sync::CancellationToken;
 use ulid::Ulid;
 
@@ -55,7 +55,8 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub async fn bind(home: Home, flags: Flags) -> Result<Self, StartError> {
+    pub async fn bind(peers: Peers, flags: Flags) -> Result<Self, StartError> {
+        let home = peers.home.clone();
         let base_path = flags.base_path.clone().unwrap_or_default();
         let pages = match &flags.web_assets {
             Some(folder) => Some(Pages::open(folder, &home, base_path.clone()).await?),
@@ -88,7 +89,7 @@ impl Gateway {
         let (server_id, started_at) = (Ulid::generate().to_string(), Time::now());
         let registration = Registration::create(&home, &server_id, address, &url, started_at);
         let registration = registration.await.map_err(StartError::Registry)?;
-        let upstream = Upstream::new(home);
+        let upstream = Upstream::new(peers);
         Ok(Self {
             listener,
             address,
@@ -169,6 +170,7 @@ fn is_loopback(ip: IpAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use myelin_service::Home;
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpStream,
@@ -196,7 +198,8 @@ mod tests {
     /// Sends a whole request to a gateway that has no engine, and only then reads the answer.
     async fn exchange(start_line: &str, body: &[u8]) -> String {
         let scratch = tempfile::tempdir().unwrap();
-        let gateway = Gateway::bind(Home::open(scratch.path()).unwrap(), flags("127.0.0.1")).await.unwrap();
+        let gateway =
+            Gateway::bind(Home::open(scratch.path()).unwrap().into(), flags("127.0.0.1")).await.unwrap();
         let (address, shutdown) = (gateway.address(), CancellationToken::new());
         let client = async {
             let _stop = shutdown.drop_guard_ref();
@@ -238,7 +241,7 @@ mod tests {
     #[tokio::test]
     async fn only_loopback_is_served_in_the_clear() {
         let scratch = tempfile::tempdir().unwrap();
-        let outcome = Gateway::bind(Home::open(scratch.path()).unwrap(), flags("0.0.0.0")).await;
+        let outcome = Gateway::bind(Home::open(scratch.path()).unwrap().into(), flags("0.0.0.0")).await;
         assert!(matches!(outcome, Err(StartError::NeedsTls(_))));
     }
 }

@@ -304,7 +304,7 @@ async fn drive(messages: u64) -> Result<()> {
 async fn index() -> Result<()> {
     let (mut input, mut nowhere) = (tokio::io::stdin(), tokio::io::sink());
     let stop = CancellationToken::new();
-    let indexer = tokio::spawn(myelin_search::run(Home::locate()?, None, stop.clone()));
+    let indexer = tokio::spawn(myelin_search::run(Home::locate()?.into(), None, stop.clone()));
     tokio::io::copy(&mut input, &mut nowhere).await?;
     stop.cancel();
     Ok(indexer.await??)

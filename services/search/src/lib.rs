@@ -11,14 +11,15 @@ mod snippet;
 mod status;
 mod text;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use myelin_proto::search_service_server::SearchServiceServer;
 use myelin_service::{
-    Home, Link, Socket, blocking,
+    Socket, blocking,
     grpc::{Listeners, Services},
+    network::{Exposure, Peers},
 };
-use tokio::{net::TcpListener, runtime::Handle, time::sleep};
+use tokio::{runtime::Handle, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::{follower::Follower, service::Api, status::Shared};
@@ -31,7 +32,8 @@ const CLOSE: Duration = Duration::from_secs(1);
 
 /// Serves on the home's socket, and on `listen` if it is given, until `shutdown`. While another indexer
 /// has the home, it stands by.
-pub async fn run(home: Home, listen: Option<SocketAddr>, shutdown: CancellationToken) -> io::Result<()> {
+pub async fn run(peers: Peers, listen: Option<Exposure>, shutdown: CancellationToken) -> io::Result<()> {
+    let home = peers.home.clone();
     let lock = loop {
         if let Some(lock) = Socket::Indexer.lock(&home)? {
             break lock;
@@ -40,16 +42,13 @@ pub async fn run(home: Home, listen: Option<SocketAddr>, shutdown: CancellationT
             return Ok(());
         }
     };
-    let tcp =
-        match listen {
-            Some(address) => Some(TcpListener::bind(address).await.map_err(|error| {
-                io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
-            })?),
-            None => None,
-        };
+    let tcp = match listen {
+        Some(exposure) => Some(exposure.bind().await?),
+        None => None,
+    };
     let listeners = Listeners { socket: Socket::Indexer.listen(&home, &lock)?, tcp };
 
-    let (engine, shared) = (Link::new(&home, Socket::Engine, ENGINE_PATIENCE), Arc::<Shared>::default());
+    let (engine, shared) = (peers.link(Socket::Engine, ENGINE_PATIENCE), Arc::<Shared>::default());
     let api = Api::new(engine.clone(), shared.clone());
     let stop = shutdown.child_token();
     let follow = blocking({

@@ -39,7 +39,6 @@ use myelin_proto::{
     tool_service_server::ToolServiceServer, workspace_service_server::WorkspaceServiceServer,
 };
 use myelin_service::grpc::{Listeners, Services};
-use tokio::net::{TcpListener, UnixListener};
 use tonic::{Request, Response, Status};
 
 use crate::{access::Caller, config::Client, engine::Engine, limits, sessions::Handle};
@@ -75,9 +74,9 @@ fn services(api: &Api) -> Services {
 }
 
 /// Serves until the engine is stopping. If it cannot, it makes the engine drain.
-pub(crate) async fn serve(engine: Arc<Engine>, socket: UnixListener, tcp: Option<TcpListener>) {
+pub(crate) async fn serve(engine: Arc<Engine>, listeners: Listeners) {
     let _drain = engine.draining.clone().drop_guard();
-    let (api, listeners) = (Api(engine.clone()), Listeners { socket, tcp });
+    let api = Api(engine.clone());
     if let Err(error) = services(&api).serve(api, listeners, &engine.draining, &engine.stopping).await {
         tracing::error!(%error, "the gRPC server failed");
     }
