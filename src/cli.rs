@@ -65,6 +65,8 @@ pub(crate) enum Command {
     Gateway(roles::gateway::Flags),
     /// Run only the indexer, which answers searches
     Indexer(roles::indexer::Flags),
+    /// Run a relay, through which servers with --remote-control are reached
+    Relay(roles::relay::Flags),
 }
 
 #[cfg(test)]

@@ -50,6 +50,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Engine(flags) => roles::engine::main(home, flags),
         Command::Gateway(flags) => roles::gateway::main(home, flags),
         Command::Indexer(flags) => roles::indexer::main(home, flags),
+        Command::Relay(flags) => roles::relay::main(home, flags),
         Command::Search(flags) => as_client(search::main(home, flags)),
         Command::Up(flags) => as_client(up::main(home, flags)),
         Command::Run(flags) => as_client(run::main(home, flags)),

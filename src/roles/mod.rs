@@ -7,6 +7,7 @@ pub(crate) mod engine;
 pub(crate) mod gateway;
 pub(crate) mod indexer;
 mod network;
+pub(crate) mod relay;
 
 use std::io::{self, Write};
 use std::net::SocketAddr;

@@ -1,5 +1,6 @@
 //! `myelin up`: which roles make a server, and what its owner is told once it is ready.
 
+pub(crate) mod link;
 mod supervisor;
 
 use std::ffi::OsString;
@@ -8,9 +9,11 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use myelin_gateway::{RemoteState, RemoteStatus};
 use myelin_service::shutdown::Signals;
 use myelin_service::{Home, VERSION, token};
 use secrecy::ExposeSecret;
+use tokio::sync::watch;
 
 use self::supervisor::{Role, Supervisor};
 use crate::report::printable;
@@ -18,11 +21,14 @@ use crate::roles::Ready;
 use crate::say;
 
 const PROBE_PAUSE: Duration = Duration::from_millis(20);
+const DATABASE: &str = "MYELIN_DATABASE";
+const ENGINE_SECRETS: [&str; 2] = [DATABASE, "PGPASSWORD"];
+const GATEWAY_SECRETS: [&str; 1] = myelin_gateway::Flags::SECRET_VARIABLES;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Flags {
-    /// Do not open the web UI of --web-assets in a browser
+    /// Do not open the console in a browser
     #[arg(long)]
     no_open: bool,
     #[command(flatten)]
@@ -30,18 +36,27 @@ pub(crate) struct Flags {
     /// Serve the engine's gRPC API on this TCP address too
     #[arg(long, value_name = "ADDR")]
     grpc_listen: Option<SocketAddr>,
+    /// Serve /livez, /readyz and /metrics: the gateway's here, the engine's and indexer's on the next two ports
+    #[arg(long, value_name = "ADDR", env = myelin_service::ops::LISTEN_VARIABLE)]
+    ops_listen: Option<SocketAddr>,
+    /// Keep sessions in PostgreSQL. Give a password in PGPASSWORD or this flag's variable, not in an argument
+    #[arg(long, value_name = "URL", env = DATABASE, hide_env_values = true)]
+    database: Option<OsString>,
 }
 
 pub(crate) async fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::listen()?;
-    let mut supervisor = Supervisor::start(&home, roles(&flags))?;
+    let state = if flags.gateway.remote_control { RemoteState::Starting } else { RemoteState::Off };
+    let (remote, remote_status) = watch::channel(RemoteStatus { state, ..RemoteStatus::default() });
+    let mut supervisor = Supervisor::start(&home, roles(&flags, remote))?;
     let (all_ready, asked_to_stop) = (supervisor.all_ready(), supervisor.asked_to_stop());
     let greet = async {
         let roles = all_ready.await;
         greet(&home, &roles).await?;
-        if flags.gateway.web_assets.is_some() && !flags.no_open {
+        if !flags.no_open && io::stdout().is_terminal() {
             open_browser(&home, &roles)?;
         }
+        link::show(&home, remote_status).await;
         std::future::pending().await
     };
     let outcome = tokio::select! {
@@ -61,19 +76,28 @@ pub(crate) async fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
 }
 
 /// In the order in which they stop: the gateway outlasts the engine, so that clients see its work end.
-fn roles(flags: &Flags) -> Vec<Role> {
+fn roles(flags: &Flags, remote: watch::Sender<RemoteStatus>) -> Vec<Role> {
     let mut engine: Vec<OsString> = Vec::new();
     if let Some(address) = flags.grpc_listen {
         engine.push(format!("--listen={address}").into());
-        engine.extend(flags.gateway.insecure_no_tls.then(|| "--insecure-no-tls".into()));
+        engine.extend(flags.gateway.exposure.insecure_no_tls.then(|| "--insecure-no-tls".into()));
     }
-    if let Some(key) = &flags.gateway.tls_key {
-        engine.extend(["--hide".into(), key.into()]);
+    for file in flags.gateway.secret_files() {
+        engine.extend(["--hide".into(), file.into()]);
     }
+    // The supervisor adds that flag for as long as the switch is on.
+    let gateway = myelin_gateway::Flags { remote_control: false, ..flags.gateway.clone() }.to_args();
+    let ops = flags.ops_listen.map(|address| OsString::from(format!("--ops-listen={address}")));
+    let role = |name, mut args: Vec<OsString>, withheld: &[&'static str]| {
+        args.extend(ops.clone());
+        Role { name, args, variables: withheld.iter().map(|name| (*name, None)).collect(), remote: None }
+    };
+    let mut engine = role("engine", engine, &GATEWAY_SECRETS);
+    engine.variables.push((DATABASE, flags.database.clone()));
     vec![
-        Role { name: "engine", args: engine },
-        Role { name: "gateway", args: flags.gateway.to_args() },
-        Role { name: "indexer", args: Vec::new() },
+        engine,
+        Role { remote: Some(remote), ..role("gateway", gateway, &ENGINE_SECRETS) },
+        role("indexer", Vec::new(), &[&ENGINE_SECRETS[..], &GATEWAY_SECRETS].concat()),
     ]
 }
 
@@ -108,4 +132,24 @@ fn open_browser(home: &Home, roles: &[Ready]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+    use crate::cli::{Cli, Command};
+
+    #[test]
+    fn the_database_is_named_to_the_engine_alone_and_in_no_argument() {
+        let url = "postgres://myelin:hunter2@localhost/myelin";
+        let Command::Up(flags) = Cli::parse_from(["myelin", "up", "--database", url]).command else {
+            panic!("not `up`");
+        };
+        for Role { name, args, variables, .. } in roles(&flags, watch::Sender::default()) {
+            assert!(args.iter().all(|arg| !arg.to_string_lossy().contains("hunter2")), "{name}");
+            assert!(variables.contains(&(DATABASE, (name == "engine").then(|| url.into()))), "{name}");
+        }
+    }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{env, future, io};
 
 use anyhow::{Context, anyhow, bail};
+use myelin_gateway::RemoteStatus;
 use myelin_service::Home;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -30,6 +31,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub(super) struct Role {
     pub(super) name: &'static str,
     pub(super) args: Vec<OsString>,
+    /// How its environment differs from the supervisor's. Secrets go here, since anyone can read arguments.
+    pub(super) variables: Vec<(&'static str, Option<OsString>)>,
+    /// For the role that has Remote Control's switch: what it last said of it. A successor starts the same way.
+    pub(super) remote: Option<watch::Sender<RemoteStatus>>,
 }
 
 pub(super) struct Supervisor {
@@ -164,15 +169,28 @@ impl Keeper {
     async fn listen(&self, stdout: Option<ChildStdout>) -> Option<()> {
         let mut lines = BufReader::new(stdout?).lines();
         self.announce.send_replace(Some(serde_json::from_str(&lines.next_line().await.ok()??).ok()?));
-        lines.next_line().await.ok()?.map(|_| self.stop_request.cancel())
+        loop {
+            match (serde_json::from_str(&lines.next_line().await.ok()??), &self.role.remote) {
+                (Ok(status), Some(remote)) => drop(remote.send_replace(status)),
+                _ => self.stop_request.cancel(),
+            }
+        }
     }
 
     fn command(&self) -> Command {
+        let is_remote = self.role.remote.as_ref().is_some_and(|remote| remote.borrow().state.is_enabled());
         let mut command = Command::new(&self.program);
+        for (name, value) in &self.role.variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         command
             .args([self.role.name, Supervision::FLAG])
             .args(&self.role.args)
             .args(self.announce.borrow().iter().flat_map(|ready| &ready.successor_args))
+            .args(is_remote.then_some("--remote-control"))
             .env(Home::VARIABLE, self.home.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -101,6 +101,7 @@ impl<T> IntoResponse for Created<T> {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
+        crate::metrics::note_failure(self.kind);
         if matches!(self.kind, Code::Internal | Code::StorageFailed) {
             tracing::warn!(code = self.code(), error = %self, "a request failed");
         }

@@ -49,6 +49,7 @@ pub(crate) enum Code {
     PageTokenMismatch = 40922,
     TitleUnavailable = 40923,
     PromptIdInUse = 40927,
+    RemoteControlTaken = 40928,
     BodyTooLarge = 41301,
     PathEscapes = 41304,
     Banned = 42901,

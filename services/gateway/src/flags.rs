@@ -1,12 +1,9 @@
 //! The gateway's command-line flags and environment variables.
 
-use std::{
-    env,
-    ffi::{OsStr, OsString},
-    path::PathBuf,
-};
+use std::{env, ffi::OsString, path::PathBuf};
 
-use clap::builder::FalseyValueParser;
+use myelin_listener::assignment;
+use myelin_tunnel::{RelayCredential, RelayUrl};
 
 use crate::{
     access::{ANY_HOST, HostPattern, Origin},
@@ -31,17 +28,8 @@ pub struct Flags {
     #[arg(long = "cors-origin", value_name = "ORIGIN", env = "MYELIN_CORS_ORIGINS", value_delimiter = ',')]
     pub cors_origins: Vec<String>,
 
-    /// Serve HTTPS with this PEM certificate chain
-    #[arg(long, value_name = "FILE", env = "MYELIN_TLS_CERT", requires = "tls_key")]
-    pub tls_cert: Option<PathBuf>,
-
-    /// The certificate's private key, in PEM
-    #[arg(long, value_name = "FILE", env = "MYELIN_TLS_KEY", requires = "tls_cert")]
-    pub tls_key: Option<PathBuf>,
-
-    /// Listen off loopback without TLS, as behind a proxy that provides it
-    #[arg(long, env = "MYELIN_INSECURE_NO_TLS", value_parser = FalseyValueParser::new())]
-    pub insecure_no_tls: bool,
+    #[command(flatten)]
+    pub exposure: myelin_listener::Flags,
 
     /// Ask for no credential: whoever can connect can run commands on this machine
     #[arg(long)]
@@ -62,23 +50,44 @@ pub struct Flags {
     /// Let admins stop the server with POST /api/v1/shutdown when it listens off loopback
     #[arg(long)]
     pub allow_remote_shutdown: bool,
+
+    /// The relay for Remote Control. Its credential goes in MYELIN_RELAY_TOKEN
+    #[arg(long, value_name = "URL", env = "MYELIN_RELAY")]
+    pub relay: Option<String>,
+
+    /// Be reachable through the relay, and print a link for a phone or another machine
+    #[arg(long, visible_alias = "rc")]
+    pub remote_control: bool,
 }
 
 impl Flags {
+    /// Variables that no other role needs to see.
+    pub const SECRET_VARIABLES: [&str; 1] = [RelayCredential::VARIABLE];
+
     /// The arguments that give another process these same flags.
     pub fn to_args(&self) -> Vec<OsString> {
         let mut args = vec![assignment("--host", &self.host), assignment("--port", self.port.to_string())];
         args.extend(self.allowed_hosts.iter().map(|name| assignment("--allowed-host", name)));
         args.extend(self.cors_origins.iter().map(|origin| assignment("--cors-origin", origin)));
-        args.extend(self.tls_cert.iter().map(|path| assignment("--tls-cert", path)));
-        args.extend(self.tls_key.iter().map(|path| assignment("--tls-key", path)));
-        args.extend(self.insecure_no_tls.then(|| "--insecure-no-tls".into()));
+        args.extend(self.exposure.to_args());
         args.extend(self.dangerous_bypass_auth.then(|| "--dangerous-bypass-auth".into()));
         args.extend(self.web_assets.iter().map(|path| assignment("--web-assets", path)));
         args.extend(self.base_path.iter().map(|path| assignment("--base-path", path.to_string())));
         args.extend(self.debug_endpoints.then(|| "--debug-endpoints".into()));
         args.extend(self.allow_remote_shutdown.then(|| "--allow-remote-shutdown".into()));
+        args.extend(self.relay.iter().map(|url| assignment("--relay", url)));
+        args.extend(self.remote_control.then(|| "--remote-control".into()));
         args
+    }
+
+    /// The gateway's secrets that may lie outside the home, and that the agent's tools must not read.
+    pub fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.exposure.tls_key.clone().into_iter().chain(RelayCredential::file())
+    }
+
+    pub(crate) fn relay(&self) -> Result<Option<RelayUrl>, String> {
+        let url = self.relay.as_deref().filter(|url| !url.is_empty());
+        url.map(str::parse).transpose().map_err(|reason| format!("--relay {reason}"))
     }
 
     /// The debug routes have three locks: the flag, a loopback address, and an admin's credential.
@@ -113,10 +122,6 @@ impl Flags {
     }
 }
 
-fn assignment(flag: &str, value: impl AsRef<OsStr>) -> OsString {
-    [flag.as_ref(), value.as_ref()].join(OsStr::new("="))
-}
-
 /// A flag's values, with those of Kimi Code's variable for it.
 fn listed(values: &[String], variable: &str) -> Vec<String> {
     let inherited = env::var(variable).unwrap_or_default();
@@ -136,6 +141,12 @@ mod tests {
         flags: Flags,
     }
 
+    impl Flags {
+        pub(crate) fn of(args: &[&str]) -> Self {
+            Command::parse_from(["myelin"].iter().chain(args)).flags
+        }
+    }
+
     #[test]
     fn flags_are_handed_on_whole() {
         let args = [
@@ -147,23 +158,25 @@ mod tests {
             "--tls-cert=-my cert.pem",
             "--tls-key=key.pem",
             "--insecure-no-tls",
+            "--trusted-proxy=10.0.0.0/8,::1/128",
             "--dangerous-bypass-auth",
             "--web-assets=dist",
             "--base-path=/agent",
             "--debug-endpoints",
             "--allow-remote-shutdown",
+            "--relay=https://relay.example",
+            "--remote-control",
         ];
-        assert_eq!(Command::parse_from(["myelin"].iter().chain(&args)).flags.to_args(), args);
+        assert_eq!(Flags::of(&args).to_args(), args);
     }
 
     #[test]
     fn what_is_for_loopback_stays_there() {
-        let flags = |args: &[&str]| Command::parse_from(["myelin"].iter().chain(args)).flags;
-        let debug = |args| [true, false].map(|on_loopback| flags(args).unlocks_debug(on_loopback));
+        let debug = |args| [true, false].map(|on_loopback| Flags::of(args).unlocks_debug(on_loopback));
         assert_eq!(debug(&[]), [false, false]);
         assert_eq!(debug(&["--debug-endpoints"]), [true, false]);
         assert_eq!(debug(&["--debug-endpoints", "--dangerous-bypass-auth"]), [false, false]);
-        let shutdown = |args| [true, false].map(|on_loopback| flags(args).allows_shutdown(on_loopback));
+        let shutdown = |args| [true, false].map(|on_loopback| Flags::of(args).allows_shutdown(on_loopback));
         assert_eq!(shutdown(&[]), [true, false]);
         assert_eq!(shutdown(&["--allow-remote-shutdown"]), [true, true]);
     }

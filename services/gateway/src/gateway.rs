@@ -1,40 +1,40 @@
 //! Puts the gateway together, runs it and stops it.
 
 use std::{
-    io,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    path::PathBuf,
+    io::{self, ErrorKind},
+    net::{IpAddr, SocketAddr},
     sync::Arc,
 };
 
-use myelin_service::network::Peers;
+use myelin_listener::{Listener, is_loopback};
+use myelin_service::{Home, network::Peers};
+use tokio::{net::lookup_host, sync::watch};
 use tokio_util::sync::CancellationToken;
 use ulid::Ulid;
 
 use crate::{
-    Flags,
-    access::{Authenticator, Bans, Gate, Sites},
-    edge::{self, Edge, Listener, Pages},
+    Flags, RemoteStatus,
+    access::{Authenticator, Sites},
+    edge::Pages,
     engine::Upstream,
+    entrances::{Entrances, open_pages},
     live::Live,
     model::Time,
     registry::Registration,
-    rest::{self, App},
+    remote::{Links, RemoteControl, Settings, Switch},
+    rest::App,
 };
+
+const FURTHER_PORTS: u16 = 100;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error("{0}")]
     Flag(String),
-    #[error(
-        "{0} is not a loopback address, so tokens would cross the network in the clear; \
-         pass --tls-cert and --tls-key, or --insecure-no-tls if a proxy provides TLS"
-    )]
-    NeedsTls(IpAddr),
-    #[error("cannot use {} for TLS: {cause}", path.display())]
-    Tls { path: PathBuf, cause: String },
-    #[error("cannot listen on {host}, port {port}: {cause}")]
-    Listen { host: String, port: u16, cause: io::Error },
+    #[error("cannot listen on {host}: {cause}")]
+    Host { host: String, cause: io::Error },
+    #[error(transparent)]
+    Listener(#[from] myelin_listener::Error),
     #[error("cannot write the instance registry: {0}")]
     Registry(io::Error),
 }
@@ -42,59 +42,59 @@ pub enum StartError {
 /// A gateway that has its port. Connections wait until it serves.
 pub struct Gateway {
     listener: Listener,
-    address: SocketAddr,
     registration: Registration,
     sites: Sites,
+    home: Home,
     upstream: Upstream,
     server_id: String,
     started_at: Time,
     url: String,
-    pages: Option<Pages>,
+    pages: Pages,
     flags: Flags,
     stop_request: CancellationToken,
+    remote_control: RemoteControl,
+    switch: Switch,
 }
 
 impl Gateway {
     pub async fn bind(peers: Peers, flags: Flags) -> Result<Self, StartError> {
-        let home = peers.home.clone();
+        let (home, upstream) = (peers.home.clone(), Upstream::new(peers));
         let base_path = flags.base_path.clone().unwrap_or_default();
-        let pages = match &flags.web_assets {
-            Some(folder) => Some(Pages::open(folder, &home, base_path.clone()).await?),
-            None => None,
-        };
+        let pages = open_pages(&flags, &home, base_path.clone()).await?;
         let sites = Sites {
             hosts: flags.host_patterns().map_err(StartError::Flag)?,
             origins: flags.origins().map_err(StartError::Flag)?,
         };
-        let tls = match (&flags.tls_cert, &flags.tls_key) {
-            (Some(certificate), Some(key)) => Some(edge::load_tls(certificate, key).await?),
-            _ => None,
-        };
-        let cannot_listen = |cause| StartError::Listen { host: flags.host.clone(), port: flags.port, cause };
-        let ip = edge::resolve(&flags.host).await.map_err(cannot_listen)?;
-        if !is_loopback(ip) && tls.is_none() && !flags.insecure_no_tls {
-            return Err(StartError::NeedsTls(ip));
+        let ip = resolve(&flags.host)
+            .await
+            .map_err(|cause| StartError::Host { host: flags.host.clone(), cause })?;
+
+        let settings = Settings::new(home.clone(), &flags, is_loopback(ip)).map_err(StartError::Flag)?;
+        let links = Links { home: home.clone(), upstream: upstream.clone() };
+        let (mut remote_control, switch) = RemoteControl::new(settings, links);
+        if flags.remote_control {
+            remote_control.enable_from_the_start().await.map_err(|error| StartError::Flag(error.message))?;
         }
-        let listener = Listener::bind(ip, flags.port, tls).map_err(cannot_listen)?;
-        let address = listener.address().map_err(cannot_listen)?;
+
+        let listener =
+            Listener::bind(SocketAddr::new(ip, flags.port), FURTHER_PORTS, &flags.exposure).await?;
+        let address = listener.address();
         if flags.dangerous_bypass_auth {
             tracing::warn!(%address, "authentication is off: whoever can connect can run commands");
         }
-
         if flags.debug_endpoints && !flags.unlocks_debug(is_loopback(ip)) {
             tracing::warn!("--debug-endpoints has no effect off loopback or without authentication");
         }
 
-        let url = format!("{}{base_path}", local_origin(address, listener.has_tls()));
+        let url = format!("{}{base_path}", listener.local_origin());
         let (server_id, started_at) = (Ulid::generate().to_string(), Time::now());
         let registration = Registration::create(&home, &server_id, address, &url, started_at);
         let registration = registration.await.map_err(StartError::Registry)?;
-        let upstream = Upstream::new(peers);
         Ok(Self {
             listener,
-            address,
             registration,
             sites,
+            home,
             upstream,
             server_id,
             started_at,
@@ -102,11 +102,13 @@ impl Gateway {
             pages,
             flags,
             stop_request: CancellationToken::new(),
+            remote_control,
+            switch,
         })
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.listener.address()
     }
 
     /// Where a client on this machine finds the gateway.
@@ -119,58 +121,60 @@ impl Gateway {
         self.stop_request.clone()
     }
 
+    /// Closes when the gateway has stopped.
+    pub fn remote_status(&self) -> watch::Receiver<RemoteStatus> {
+        self.switch.status.clone()
+    }
+
     /// Serves until `shutdown`, then answers the requests in flight and closes the sockets.
     pub async fn serve(self, shutdown: CancellationToken) {
-        let Self { server_id, started_at, flags, .. } = self;
-        let (bypass_auth, on_loopback) = (flags.dangerous_bypass_auth, is_loopback(self.address.ip()));
-        let base_path = flags.base_path.clone().unwrap_or_default();
+        let Self { server_id, started_at, home, flags, .. } = self;
+        let (bypass_auth, on_loopback) =
+            (flags.dangerous_bypass_auth, is_loopback(self.listener.address().ip()));
         let authenticator = Authenticator::new(self.upstream.clone(), bypass_auth);
         let indexer = self.upstream.link_to_indexer();
-        let live = Live::start(
-            self.upstream,
-            authenticator.clone(),
-            server_id.clone(),
-            is_loopback(self.address.ip()),
-        );
+        let live = Live::start(self.upstream, authenticator.clone(), server_id.clone());
         let app = App {
             live: live.clone(),
             indexer,
             server_id,
             started_at,
             bypass_auth,
-            base_path: base_path.clone(),
+            base_path: flags.base_path.clone().unwrap_or_default(),
             debug_endpoints: flags.unlocks_debug(on_loopback),
             stop_request: flags.allows_shutdown(on_loopback).then_some(self.stop_request),
+            remote_control: Some(self.switch),
         };
-        let (router, needs) = rest::router(app);
-        let bans = (!on_loopback).then(Bans::default);
-        let router = Gate { authenticator, needs, bans }.guard(router);
-        let edge = Arc::new(Edge { sites: self.sites, router, bypass_auth, base_path, pages: self.pages });
+        let entrances = Arc::new(Entrances { app, authenticator, home, flags });
+        let edge = Arc::new(entrances.direct(self.sites, self.pages, on_loopback));
 
+        // The tunnel stays open until the sockets in it have had their close frames.
+        let sockets_closed = CancellationToken::new();
         let close_sockets = async {
             shutdown.cancelled().await;
             live.shutdown().await;
+            sockets_closed.cancel();
         };
-        tokio::join!(self.listener.serve(edge, &shutdown), self.registration.keep(&shutdown), close_sockets);
+        tokio::join!(
+            self.listener.serve(edge, &shutdown),
+            self.remote_control.run(entrances, &sockets_closed),
+            self.registration.keep(&shutdown),
+            close_sockets
+        );
     }
 }
 
-fn local_origin(address: SocketAddr, has_tls: bool) -> String {
-    let ip = match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-        ip => ip,
-    };
-    format!("{}://{}", if has_tls { "https" } else { "http" }, SocketAddr::new(ip, address.port()))
-}
-
-fn is_loopback(ip: IpAddr) -> bool {
-    ip.to_canonical().is_loopback()
+/// The address that `host` stands for, IPv4 by preference.
+async fn resolve(host: &str) -> io::Result<IpAddr> {
+    let addresses = lookup_host((host.trim_matches(['[', ']']), 0)).await?;
+    addresses
+        .map(|address| address.ip())
+        .min_by_key(IpAddr::is_ipv6)
+        .ok_or(ErrorKind::AddrNotAvailable.into())
 }
 
 #[cfg(test)]
 mod tests {
-    use myelin_service::Home;
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpStream,
@@ -179,20 +183,7 @@ mod tests {
     use super::*;
 
     fn flags(host: &str) -> Flags {
-        Flags {
-            host: host.to_owned(),
-            port: 0,
-            allowed_hosts: Vec::new(),
-            cors_origins: Vec::new(),
-            tls_cert: None,
-            tls_key: None,
-            insecure_no_tls: false,
-            dangerous_bypass_auth: false,
-            web_assets: None,
-            base_path: None,
-            debug_endpoints: false,
-            allow_remote_shutdown: false,
-        }
+        Flags::of(&["--port=0", "--host", host])
     }
 
     /// Sends a whole request to a gateway that has no engine, and only then reads the answer.
@@ -242,6 +233,6 @@ mod tests {
     async fn only_loopback_is_served_in_the_clear() {
         let scratch = tempfile::tempdir().unwrap();
         let outcome = Gateway::bind(Home::open(scratch.path()).unwrap().into(), flags("0.0.0.0")).await;
-        assert!(matches!(outcome, Err(StartError::NeedsTls(_))));
+        assert!(matches!(outcome, Err(StartError::Listener(myelin_listener::Error::NeedsTls(_)))));
     }
 }

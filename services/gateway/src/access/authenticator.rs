@@ -6,8 +6,8 @@ use axum::{
     extract::FromRequestParts,
     http::{StatusCode, request::Parts},
 };
-use myelin_proto::{AuthenticateRequest, Identity};
-use myelin_service::Credential;
+use myelin_proto::{AuthenticateRequest, Identity, terminal_service_client::TerminalServiceClient};
+use myelin_service::{Authorized, Credential};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
@@ -33,7 +33,20 @@ pub(crate) struct Caller {
     pub identity: Identity,
     /// Calls with the caller's own credential, so the engine decides what is allowed.
     pub engine: Engine,
+    /// The request came to a port on loopback. Only the gate can tell, and sets it.
+    pub is_local: bool,
     fingerprint: Fingerprint,
+}
+
+impl Caller {
+    /// The one way to terminals, for routes and frames alike.
+    pub(crate) fn terminals(&self) -> Result<TerminalServiceClient<Authorized>, Error> {
+        if !self.is_local {
+            let message = "terminals are served only on a loopback address, and never through a relay";
+            return Err(Error::new(Code::Invalid, message));
+        }
+        Ok(self.engine.terminals())
+    }
 }
 
 impl<S: Sync> FromRequestParts<S> for Caller {
@@ -110,5 +123,5 @@ impl Authenticator {
 
 async fn ask(engine: Engine, fingerprint: Fingerprint) -> Result<Caller, Error> {
     let answer = engine.access().authenticate(AuthenticateRequest {}).await?.into_inner();
-    Ok(Caller { identity: answer.identity.unwrap_or_default(), engine, fingerprint })
+    Ok(Caller { identity: answer.identity.unwrap_or_default(), engine, is_local: false, fingerprint })
 }

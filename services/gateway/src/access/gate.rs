@@ -1,6 +1,6 @@
 //! Lets a request through to its route only with the role that the route needs.
 
-use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use axum::{
     Extension, Router,
@@ -12,12 +12,12 @@ use axum::{
     middleware::{Next, from_fn_with_state},
     response::{IntoResponse, Response},
 };
+use myelin_listener::Peer;
 use myelin_proto::Role;
 use myelin_service::Credential;
 use serde::Serialize;
-use tracing::Span;
 
-use super::{Authenticator, Bans, Peer};
+use super::{Authenticator, Bans};
 use crate::error::{Code, Error};
 
 /// Browsers cannot set a header on a WebSocket, so they offer this, followed by the credential.
@@ -67,8 +67,9 @@ impl Needs {
 pub(crate) struct Gate {
     pub authenticator: Authenticator,
     pub needs: Needs,
-    /// Kept only off loopback.
-    pub bans: Option<Bans>,
+    pub bans: Bans,
+    /// It guards a port on loopback.
+    pub is_local: bool,
 }
 
 impl Gate {
@@ -77,8 +78,14 @@ impl Gate {
         router.layer(from_fn_with_state(Arc::new(self), admit))
     }
 
-    fn ban_on(&self, address: IpAddr) -> Option<Response> {
-        let seconds = self.bans.as_ref()?.remaining(address, Instant::now())?.as_millis().div_ceil(1000);
+    /// All of this machine's users share one address, so a ban would let any of them lock out the rest.
+    fn bans_for(&self, peer: Peer) -> Option<&Bans> {
+        (!self.is_local || peer.forwarded).then_some(&self.bans)
+    }
+
+    fn ban_on(&self, peer: Peer) -> Option<Response> {
+        let seconds =
+            self.bans_for(peer)?.remaining(peer.address, Instant::now())?.as_millis().div_ceil(1000);
         let error = Error::new(Code::Banned, format!("too many failed logins; try again in {seconds} s"));
         Some(([(RETRY_AFTER, seconds.to_string())], error).into_response())
     }
@@ -86,30 +93,30 @@ impl Gate {
 
 async fn admit(
     State(gate): State<Arc<Gate>>,
-    Extension(Peer(peer)): Extension<Peer>,
+    Extension(peer): Extension<Peer>,
     mut request: Request,
     next: Next,
 ) -> Response {
     let pattern = request.extensions().get::<MatchedPath>().map(MatchedPath::as_str);
-    Span::current().record("http.route", pattern);
+    crate::metrics::note_route(request.extensions().get());
     let need = gate.needs.of(request.method(), pattern);
     if need == Need::Nothing {
         return next.run(request).await;
     }
 
-    if let Some(refusal) = gate.ban_on(peer.ip()) {
+    if let Some(refusal) = gate.ban_on(peer) {
         return refusal;
     }
     let verdict = gate.authenticator.authenticate(secret(request.headers())).await;
     // Guesses that were sent together all pass the first check. They must learn nothing from this one.
-    if let Some(refusal) = gate.ban_on(peer.ip()) {
+    if let Some(refusal) = gate.ban_on(peer) {
         return refusal;
     }
-    let caller = match verdict {
+    let mut caller = match verdict {
         Ok(caller) => caller,
         Err(error) if error.kind == Code::Unauthenticated => {
-            if let Some(bans) = &gate.bans {
-                bans.record_failure(peer.ip(), Instant::now());
+            if let Some(bans) = gate.bans_for(peer) {
+                bans.record_failure(peer.address, Instant::now());
             }
             return ([(WWW_AUTHENTICATE, "Bearer")], error).into_response();
         }
@@ -119,6 +126,7 @@ async fn admit(
         return Error::new(Code::Forbidden, format!("this needs the role {role}")).into_response();
     }
 
+    caller.is_local = gate.is_local;
     request.extensions_mut().insert(caller);
     let response = next.run(request).await;
     if response.status() == StatusCode::UNAUTHORIZED {

@@ -1,27 +1,18 @@
-//! From an accepted connection to the router: what every request passes, whatever its route.
+//! From the listener or the tunnel to the router: what every request passes, whatever its route.
 
 mod base_path;
-mod line;
-mod listener;
 mod pages;
-mod socket;
-mod tls;
 
 use axum::{
     Router,
-    body::HttpBody,
     extract::Request,
     http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header::*},
     response::{IntoResponse, Response},
 };
 pub use base_path::BasePath;
-pub(crate) use line::{Line, Offer};
-pub(crate) use listener::{Listener, resolve};
-use myelin_service::telemetry;
+use myelin_listener::{Handler, Peer};
 pub(crate) use pages::Pages;
-pub(crate) use tls::load_tls;
 use tower::ServiceExt;
-use tracing::{Instrument, field::Empty};
 
 use crate::{
     access::{Provenance, Sites},
@@ -46,33 +37,25 @@ pub(crate) struct Edge {
     pub pages: Option<Pages>,
 }
 
-impl Edge {
-    async fn answer(&self, request: Request) -> Response {
+impl Handler for Edge {
+    async fn answer(&self, mut request: Request, peer: Peer) -> Response {
+        request.extensions_mut().insert(peer);
         let id = envelope::request_id(request.headers());
-        // The path and the query stay out of it, because they hold what the client typed.
-        let span = tracing::info_span!(
-            "request",
-            otel.kind = "server",
-            http.request.method = %request.method(),
-            http.route = Empty,
-            http.response.status_code = Empty,
-            request_id = %id,
-        );
-        telemetry::adopt_parent(&span, request.headers());
-        let has_body = !request.body().is_end_stream();
-        let answer = async { self.screen(request).await.into_response() };
-        let mut response = REQUEST_ID.scope(id, answer.instrument(span.clone())).await;
-        span.record("http.response.status_code", response.status().as_u16());
-        // These refusals leave the body unread, which ends the connection. The client must not reuse it.
-        if has_body && response.status().is_client_error() {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
+        let answer = |request| async { self.screen(request).await.into_response() };
+        let mut response = REQUEST_ID.scope(id, crate::metrics::observe(request, id, answer)).await;
         for (name, value) in SECURITY_HEADERS {
             response.headers_mut().entry(name).or_insert(value);
         }
         response
     }
 
+    fn overloaded(&self, _: &Request) -> Response {
+        let error = Error::new(Code::Internal, "the gateway has too many connections; try again later");
+        (StatusCode::SERVICE_UNAVAILABLE, error).into_response()
+    }
+}
+
+impl Edge {
     async fn screen(&self, mut request: Request) -> Result<Response, Error> {
         let trusted_origin = self.check_site(request.headers())?;
         let mut response = if request.method() == Method::OPTIONS {

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    net::SocketAddr,
+    net::IpAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -10,6 +10,7 @@ use std::{
 };
 
 use hyper::upgrade::OnUpgrade;
+use myelin_listener::Line;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio_util::task::AbortOnDropHandle;
@@ -23,7 +24,7 @@ use super::{
     outbox::{Ending, Outbox},
     socket::Socket,
 };
-use crate::{access::Caller, edge::Line, model::Time};
+use crate::{access::Caller, model::Time};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -44,7 +45,7 @@ pub(super) struct Connection {
     /// What relays each attached terminal's output, by its id.
     pub terminals: Mutex<BTreeMap<String, AbortOnDropHandle<()>>>,
     connected_at: Time,
-    peer: SocketAddr,
+    peer: IpAddr,
     user_agent: Option<String>,
 }
 
@@ -72,7 +73,7 @@ impl Connection {
     pub(super) fn new(
         protocol: Protocol,
         caller: Caller,
-        peer: SocketAddr,
+        peer: IpAddr,
         user_agent: Option<String>,
     ) -> Self {
         Self {
@@ -99,7 +100,7 @@ impl Connection {
             protocol: self.protocol,
             identity: self.caller.identity.name.clone(),
             connected_at: self.connected_at,
-            remote_address: self.peer.ip().to_string(),
+            remote_address: self.peer.to_string(),
             user_agent: self.user_agent.clone(),
             has_client_hello: self.has_client_hello.load(Ordering::Relaxed),
             subscriptions: self.seats.lock().keys().cloned().collect(),

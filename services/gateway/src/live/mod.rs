@@ -19,8 +19,6 @@ mod view;
 use std::{cell::OnceCell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use myelin_proto::terminal_service_client::TerminalServiceClient;
-use myelin_service::Authorized;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
@@ -32,11 +30,7 @@ pub(crate) use self::{
     upgrade::{handshake, router},
 };
 use self::{connection::Connection, hub::Hubs, outbox::Ending};
-use crate::{
-    access::{Authenticator, Caller},
-    engine::Upstream,
-    error::{Code, Error},
-};
+use crate::{access::Authenticator, engine::Upstream};
 
 /// How long a shutdown waits for sockets to take their close frames.
 const CLOSING_GRACE: Duration = Duration::from_secs(1);
@@ -49,7 +43,6 @@ pub(crate) struct Live {
 
 struct Shared {
     server_id: String,
-    on_loopback: bool,
     authenticator: Authenticator,
     hubs: Arc<Hubs>,
     connections: Mutex<BTreeMap<Ulid, Arc<Connection>>>,
@@ -57,19 +50,17 @@ struct Shared {
 }
 
 impl Live {
-    pub(crate) fn start(
-        upstream: Upstream,
-        authenticator: Authenticator,
-        server_id: String,
-        on_loopback: bool,
-    ) -> Self {
+    pub(crate) fn start(upstream: Upstream, authenticator: Authenticator, server_id: String) -> Self {
         let shared = Arc::new(Shared {
             server_id,
-            on_loopback,
             authenticator,
             hubs: Hubs::new(upstream.clone()),
             connections: Mutex::default(),
             sockets: TaskTracker::new(),
+        });
+        let counted = Arc::downgrade(&shared);
+        myelin_service::telemetry::metrics::gauge("myelin.websockets.open", "Open WebSockets", move || {
+            Some(counted.upgrade()?.sockets.len() as u64)
         });
         let news = AbortOnDropHandle::new(tokio::spawn(news::follow(shared.clone(), upstream)));
         Self { shared, news: Arc::new(news) }
@@ -91,10 +82,6 @@ impl Live {
         self.shared.sockets.spawn(socket);
     }
 
-    pub(crate) fn terminals(&self, caller: &Caller) -> Result<TerminalServiceClient<Authorized>, Error> {
-        self.shared.terminals(caller)
-    }
-
     /// Oldest first.
     pub(crate) fn connections(&self) -> Vec<ConnectionInfo> {
         self.shared.all_connections().iter().map(|connection| connection.info()).collect()
@@ -102,14 +89,6 @@ impl Live {
 }
 
 impl Shared {
-    /// The one way to terminals, for routes and frames alike.
-    fn terminals(&self, caller: &Caller) -> Result<TerminalServiceClient<Authorized>, Error> {
-        if !self.on_loopback {
-            return Err(Error::new(Code::Invalid, "terminals are served only on a loopback address"));
-        }
-        Ok(caller.engine.terminals())
-    }
-
     fn all_connections(&self) -> Vec<Arc<Connection>> {
         self.connections.lock().values().cloned().collect()
     }

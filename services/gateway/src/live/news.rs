@@ -32,6 +32,8 @@ async fn watch(
 ) -> Result<(), Error> {
     let request = WatchServerRequest { after: after.clone() };
     let mut notices = upstream.as_gateway().await?.server().watch_server(request).await?.into_inner();
+    // This stream is the proof that an engine can be reached, and takes the server's token.
+    let _ready = myelin_service::ops::ready();
     while let Some(notice) = notices.message().await? {
         *backoff = Backoff::default();
         match &notice.kind {

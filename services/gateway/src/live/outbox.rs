@@ -8,6 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use myelin_listener::{Line, Offer};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_tungstenite::tungstenite::protocol::frame::{
@@ -15,7 +16,6 @@ use tokio_tungstenite::tungstenite::protocol::frame::{
     coding::{Data, OpCode},
 };
 
-use crate::edge::{Line, Offer};
 
 /// A reader with more than this waiting must keep reading.
 const SOFT_LIMIT: usize = 4 << 20;

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use futures_util::{FutureExt, SinkExt, StreamExt, future::BoxFuture};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use myelin_listener::Line;
 use tokio::{
     io::AsyncWriteExt,
     time::{Instant, Interval, MissedTickBehavior},
@@ -34,7 +35,7 @@ use super::{
     encode,
     outbox::{Ending, Outbox, PIECE_SIZE},
 };
-use crate::{dialect::v1::control::Signal, edge::Line, model::Time};
+use crate::{dialect::v1::control::Signal, model::Time};
 
 pub(super) const HEARTBEAT_MS: u64 = 10_000;
 const MAX_FRAME_SIZE: usize = 1 << 20;

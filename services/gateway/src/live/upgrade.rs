@@ -15,13 +15,14 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
+use myelin_listener::Peer;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use super::{
     Live,
     connection::{self, Connection, Protocol},
 };
-use crate::access::{Caller, Peer, bearer_protocol};
+use crate::access::{Caller, bearer_protocol};
 
 const MAX_USER_AGENT_CHARS: usize = 256;
 
@@ -44,7 +45,7 @@ fn accept(live: &Live, protocol: Protocol, caller: Caller, peer: Peer, mut reque
     }
     let user_agent = request.headers().get(USER_AGENT).and_then(|value| value.to_str().ok());
     let user_agent = user_agent.map(|text| text.chars().take(MAX_USER_AGENT_CHARS).collect());
-    let connection = Arc::new(Connection::new(protocol, caller, peer.0, user_agent));
+    let connection = Arc::new(Connection::new(protocol, caller, peer.address, user_agent));
     let upgrade = hyper::upgrade::on(&mut request);
     let line = request.extensions_mut().remove();
     live.shared.sockets.spawn(connection::serve(live.shared.clone(), connection, upgrade, line));

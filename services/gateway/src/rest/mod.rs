@@ -30,9 +30,11 @@ use crate::{
     edge::BasePath,
     live::{self, Live},
     model::Time,
+    remote::Switch,
 };
 
 /// What handlers know of the gateway itself.
+#[derive(Clone)]
 pub(crate) struct App {
     pub live: Live,
     pub indexer: Link,
@@ -43,6 +45,8 @@ pub(crate) struct App {
     pub debug_endpoints: bool,
     /// Absent if nobody may ask the server to stop.
     pub stop_request: Option<CancellationToken>,
+    /// Absent for what comes through the tunnel itself.
+    pub remote_control: Option<Switch>,
 }
 
 /// Everything that the gateway serves, sockets included, and what each part asks of its caller.

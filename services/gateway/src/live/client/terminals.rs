@@ -25,7 +25,7 @@ const BACKLOG_CHECK: Duration = Duration::from_millis(10);
 
 impl Client<'_> {
     fn terminals(self) -> Result<TerminalServiceClient<Authorized>, Error> {
-        self.shared.terminals(&self.connection.caller)
+        self.connection.caller.terminals()
     }
 
     /// Attaching again starts over from `since_seq`. Has sent the ack, unless it fails.

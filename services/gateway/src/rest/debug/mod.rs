@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::App;
 use crate::error::{Code, Error};
 
-static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
+pub(super) static DESCRIPTORS: LazyLock<DescriptorPool> = LazyLock::new(|| {
     DescriptorPool::decode(myelin_proto::DESCRIPTORS).expect("the build has checked the descriptors")
 });
 
@@ -35,7 +35,7 @@ pub(super) fn router() -> Router<Arc<App>> {
 }
 
 /// With the names and numbers as `proto/` writes them.
-fn to_json(message: &DynamicMessage) -> Result<Value, Error> {
+pub(super) fn to_json(message: &DynamicMessage) -> Result<Value, Error> {
     const OPTIONS: SerializeOptions = SerializeOptions::new()
         .use_proto_field_name(true)
         .stringify_64_bit_integers(false)

@@ -4,6 +4,7 @@ mod batches;
 mod catalogue;
 mod config;
 mod conversation;
+mod events;
 mod export;
 mod file_history;
 mod files;
@@ -16,6 +17,7 @@ mod plans;
 mod profile;
 mod prompts;
 mod providers;
+mod remote_control;
 mod search;
 mod server;
 mod sessions;
@@ -27,6 +29,7 @@ mod timeline;
 mod tools;
 mod vendor;
 mod wait;
+mod whoami;
 mod workspaces;
 
 use myelin_proto::{
@@ -41,6 +44,7 @@ use crate::{access::Caller, error::Error};
 pub(super) fn all() -> Vec<Route> {
     let groups = [
         server::routes,
+        whoami::routes,
         workspaces::routes,
         sessions::routes,
         catalogue::routes,
@@ -54,6 +58,7 @@ pub(super) fn all() -> Vec<Route> {
         search::routes,
         snapshot::routes,
         timeline::routes,
+        events::routes,
         conversation::routes,
         plans::routes,
         tasks::routes,
@@ -67,6 +72,7 @@ pub(super) fn all() -> Vec<Route> {
         tools::routes,
         mcp::routes,
         gui_store::routes,
+        remote_control::routes,
         vendor::routes,
     ];
     groups.into_iter().flat_map(|routes| routes()).collect()

@@ -40,7 +40,12 @@ async fn health() -> Outcome<Health> {
 }
 
 async fn shutdown(State(app): State<Arc<App>>) -> Outcome<Health> {
-    let forbidden = || Error::new(Code::Forbidden, "off loopback, this needs --allow-remote-shutdown");
+    let forbidden = || {
+        Error::new(
+            Code::Forbidden,
+            "off loopback, this needs --allow-remote-shutdown; through a relay, it is never allowed",
+        )
+    };
     app.stop_request.as_ref().ok_or_else(forbidden)?.cancel();
     Ok(Reply::new(Health { ok: true }))
 }

@@ -1,8 +1,5 @@
 //! Opening and closing terminals. Their input and output travel on WebSocket v1.
 
-use std::sync::Arc;
-
-use axum::extract::State;
 use myelin_proto::{
     self as proto, CloseTerminalRequest, GetTerminalRequest, ListTerminalsRequest, OpenTerminalRequest,
 };
@@ -14,7 +11,6 @@ use crate::{
     envelope::Reply,
     model::Time,
     rest::{
-        App,
         extract::{Body, Path},
         fields::Text,
         route::{Outcome, Route},
@@ -82,12 +78,8 @@ struct TerminalList {
     items: Vec<Terminal>,
 }
 
-async fn list(
-    State(app): State<Arc<App>>,
-    caller: Caller,
-    Path(session_id): Path<String>,
-) -> Outcome<TerminalList> {
-    let found = app.live.terminals(&caller)?.list_terminals(ListTerminalsRequest { session_id }).await?;
+async fn list(caller: Caller, Path(session_id): Path<String>) -> Outcome<TerminalList> {
+    let found = caller.terminals()?.list_terminals(ListTerminalsRequest { session_id }).await?;
     Ok(Reply::new(TerminalList {
         items: found.into_inner().terminals.into_iter().map(Terminal::from).collect(),
     }))
@@ -104,7 +96,6 @@ struct NewTerminal {
 }
 
 async fn open(
-    State(app): State<Arc<App>>,
     caller: Caller,
     Path(session_id): Path<String>,
     Body(NewTerminal { cwd, shell, cols, rows }): Body<NewTerminal>,
@@ -116,17 +107,12 @@ async fn open(
         cols,
         rows,
     };
-    let opened = app.live.terminals(&caller)?.open_terminal(request).await?;
+    let opened = caller.terminals()?.open_terminal(request).await?;
     Ok(Reply::new(opened.into_inner().terminal.unwrap_or_default().into()))
 }
 
-async fn read(
-    State(app): State<Arc<App>>,
-    caller: Caller,
-    Path((session_id, terminal_id)): Path<(String, String)>,
-) -> Outcome<Terminal> {
-    let found =
-        app.live.terminals(&caller)?.get_terminal(GetTerminalRequest { session_id, terminal_id }).await?;
+async fn read(caller: Caller, Path((session_id, terminal_id)): Path<(String, String)>) -> Outcome<Terminal> {
+    let found = caller.terminals()?.get_terminal(GetTerminalRequest { session_id, terminal_id }).await?;
     Ok(Reply::new(found.into_inner().terminal.unwrap_or_default().into()))
 }
 
@@ -136,10 +122,9 @@ struct TerminalClosed {
 }
 
 async fn close(
-    State(app): State<Arc<App>>,
     caller: Caller,
     Path((session_id, terminal_id)): Path<(String, String)>,
 ) -> Outcome<TerminalClosed> {
-    app.live.terminals(&caller)?.close_terminal(CloseTerminalRequest { session_id, terminal_id }).await?;
+    caller.terminals()?.close_terminal(CloseTerminalRequest { session_id, terminal_id }).await?;
     Ok(Reply::new(TerminalClosed { closed: true }))
 }

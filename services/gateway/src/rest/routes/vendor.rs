@@ -53,10 +53,6 @@ pub(super) fn routes() -> Vec<Route> {
         Route::post("/api/v1/providers:refresh_oauth", refresh),
         Route::post("/api/v1/providers/{provider_id}:refresh", refresh_one),
     ];
-    let remote_control = [
-        Route::get("/api/v1/remote-control", remote_control).needs(Need::Viewer).summary("Always off"),
-        Route::post("/api/v1/remote-control", switch_remote_control).summary("Can only be switched off"),
-    ];
     refused
         .map(|route| route.summary("Always refused"))
         .chain(empty.map(|route| route.needs(Need::Viewer).summary("Always empty")))
@@ -64,7 +60,6 @@ pub(super) fn routes() -> Vec<Route> {
             refreshes
                 .map(|route| route.needs(Need::Operator).summary("Changes nothing: no provider is imported")),
         )
-        .chain(remote_control)
         .collect()
 }
 
@@ -157,26 +152,4 @@ struct CapabilityList {
 
 async fn capabilities() -> Outcome<CapabilityList> {
     Ok(Reply::new(CapabilityList { capabilities: Vec::new() }))
-}
-
-#[derive(Serialize, ToSchema)]
-struct RemoteControl {
-    enabled: bool,
-    state: &'static str,
-}
-
-async fn remote_control() -> Outcome<RemoteControl> {
-    Ok(Reply::new(RemoteControl { enabled: false, state: "off" }))
-}
-
-#[derive(Deserialize, ToSchema)]
-struct RemoteControlSwitch {
-    enabled: bool,
-}
-
-async fn switch_remote_control(Body(switch): Body<RemoteControlSwitch>) -> Outcome<RemoteControl> {
-    if switch.enabled {
-        return Err(Error::unsupported("enabled", "Remote Control"));
-    }
-    remote_control().await
 }

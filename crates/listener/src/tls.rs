@@ -9,11 +9,11 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::StartError;
+use crate::Error;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-pub(crate) async fn load_tls(certificate: &Path, key: &Path) -> Result<TlsAcceptor, StartError> {
+pub(crate) async fn load_tls(certificate: &Path, key: &Path) -> Result<TlsAcceptor, Error> {
     let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(certificate).await?).collect();
     let chain = chain.ok().filter(|chain| !chain.is_empty());
     let chain = chain.ok_or_else(|| unusable(certificate, "it holds no certificate in PEM"))?;
@@ -29,11 +29,11 @@ pub(crate) async fn load_tls(certificate: &Path, key: &Path) -> Result<TlsAccept
     Ok(Arc::new(config).into())
 }
 
-async fn read(path: &Path) -> Result<Vec<u8>, StartError> {
+async fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let contents = tokio::fs::read(path).await.map_err(|error| unusable(path, error))?;
     Ok(contents.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&contents).to_vec())
 }
 
-fn unusable(path: &Path, cause: impl Display) -> StartError {
-    StartError::Tls { path: path.to_owned(), cause: cause.to_string() }
+fn unusable(path: &Path, cause: impl Display) -> Error {
+    Error::Tls { path: path.to_owned(), cause: cause.to_string() }
 }

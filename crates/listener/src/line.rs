@@ -10,16 +10,15 @@ use parking_lot::Mutex;
 use rustix::net::{SendFlags, send};
 use tokio::net::TcpStream;
 
-/// A request that came without TLS has an `Arc` of it as an extension.
-pub(crate) struct Line {
-    pub(super) stream: TcpStream,
+pub struct Line {
+    pub(crate) stream: TcpStream,
     /// The rest of an offer that the kernel took in part. It leaves before anything else.
     owed: Mutex<Bytes>,
 }
 
 /// What became of an offer.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Offer {
+pub enum Offer {
     Sent,
     /// The rest leaves with the next write or flush of the connection. Offer no more until then.
     Begun,
@@ -27,14 +26,14 @@ pub(crate) enum Offer {
 }
 
 impl Line {
-    pub(crate) fn new(stream: TcpStream) -> Self {
+    pub fn new(stream: TcpStream) -> Self {
         // This fails only if the client has gone, which the first read finds out.
         let _ = stream.set_nodelay(true);
         Self { stream, owed: Mutex::default() }
     }
 
     /// Never waits. The caller sees to it that nothing else is being written.
-    pub(crate) fn offer(&self, bytes: &[u8]) -> Offer {
+    pub fn offer(&self, bytes: &[u8]) -> Offer {
         match send(&self.stream, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
             Ok(sent) if sent == bytes.len() => Offer::Sent,
             Ok(sent) => {
@@ -46,7 +45,7 @@ impl Line {
         }
     }
 
-    pub(super) fn poll_settle(&self, cx: &mut Context) -> Poll<io::Result<()>> {
+    pub(crate) fn poll_settle(&self, cx: &mut Context) -> Poll<io::Result<()>> {
         let mut owed = self.owed.lock();
         while !owed.is_empty() {
             let sent = ready!(self.poll_io(cx, TcpStream::poll_write_ready, |tcp| tcp.try_write(&owed)))?;
@@ -56,7 +55,7 @@ impl Line {
         Poll::Ready(Ok(()))
     }
 
-    pub(super) fn poll_io(
+    pub(crate) fn poll_io(
         &self,
         cx: &mut Context,
         poll_ready: impl Fn(&TcpStream, &mut Context) -> Poll<io::Result<()>>,

@@ -17,7 +17,7 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use super::Line;
+use crate::Line;
 
 const LINGER: Duration = Duration::from_secs(5);
 
@@ -25,7 +25,7 @@ const LINGER: Duration = Duration::from_secs(5);
 ///
 /// On shutdown it reads and discards until the client has closed as well. To close with input unread would
 /// reset the connection, and a client that is still sending a refused body would lose the refusal.
-pub(super) struct Socket {
+pub(crate) struct Socket {
     line: Arc<Line>,
     stopping: CancellationToken,
     lingering: Option<Pin<Box<Timeout<WaitForCancellationFutureOwned>>>>,
@@ -33,7 +33,7 @@ pub(super) struct Socket {
 }
 
 impl Socket {
-    pub(super) fn new(line: Arc<Line>, place: OwnedSemaphorePermit, stopping: CancellationToken) -> Self {
+    pub(crate) fn new(line: Arc<Line>, place: OwnedSemaphorePermit, stopping: CancellationToken) -> Self {
         Self { line, stopping, lingering: None, _place: place }
     }
 
@@ -103,7 +103,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::edge::Offer;
+    use crate::Offer;
 
     #[tokio::test]
     async fn the_rest_of_an_offer_leaves_before_the_next_write() {
