@@ -1,0 +1,79 @@
+"""Uses a deployment through its gateway, with the token in $TOKEN.
+
+client.py URL turn WORD     has the agent run confinement.sh, in a prompt that holds the word
+client.py URL search WORD   waits until a search finds the word
+"""
+
+import json
+import os
+import sys
+import time
+import urllib.request
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+PATIENCE_SECONDS = 180
+T = TypeVar("T")
+
+
+class Refused(Exception):
+    pass
+
+
+class Gateway:
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url
+        self.token = token
+        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call(self, path: str, body: object = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(f"{self.url}/api/v1{path}", data, {"Authorization": f"Bearer {self.token}"})
+        with self.opener.open(request, timeout=PATIENCE_SECONDS) as response:
+            envelope = json.load(response)
+        if envelope["code"] != 0:
+            raise Refused(f"{path}: {envelope['code']} {envelope['msg']}")
+        return envelope["data"]
+
+
+def eventually(what: str, attempt: Callable[[], T]) -> T:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    problem = None
+    while time.monotonic() < deadline:
+        try:
+            if result := attempt():
+                return result
+        except (Refused, OSError) as error:
+            problem = error
+        time.sleep(0.5)
+    sys.exit(f"FAILED: waited in vain for {what} ({problem})")
+
+
+def turn(gateway: Gateway, word: str) -> None:
+    eventually("the engine", lambda: gateway.call("/sessions"))
+    session = "/sessions/" + gateway.call("/sessions", {"metadata": {"cwd": "/workspace"}})["id"]
+    script = Path(__file__).with_name("confinement.sh").read_text()
+    gateway.call(f"{session}/prompts", {"content": [{"type": "text", "text": f"# {word}\n{script}"}]})
+    approvals = eventually("an approval", lambda: gateway.call(f"{session}/approvals?status=pending")["items"])
+    gateway.call(f"{session}/approvals/{approvals[0]['approval_id']}", {"decision": "approved"})
+    eventually("the turn's end", lambda: not gateway.call(session)["busy"])
+
+    [finished] = [
+        item for item in gateway.call(f"{session}/transcript?agent_id=main")["items"] if item["kind"] == "turn"
+    ]
+    frames = [frame for step in finished["steps"] for frame in step["frames"]]
+    outputs = [frame["output"].strip() for frame in frames if frame["kind"] == "tool"]
+    if (finished["state"], outputs) != ("completed", ["usable"]):
+        sys.exit(f"FAILED: the turn is {finished['state']}, and its commands printed {outputs}")
+    print("A turn ran Bash, which could work and reached no secret")
+
+
+def search(gateway: Gateway, word: str) -> None:
+    eventually(f"a hit for {word}", lambda: gateway.call("/search", {"query": word, "role": "user"})["items"])
+    print(f"A search found {word}")
+
+
+if __name__ == "__main__":
+    url, action, word = sys.argv[1:]
+    {"turn": turn, "search": search}[action](Gateway(url, os.environ["TOKEN"]), word)
