@@ -1,7 +1,8 @@
 //! Running one role as a process, and what such a process and its supervisor expect of each other.
 //!
 //! A supervised role's standard input is a lifeline that closes when the supervisor dies. On its standard
-//! output it writes one line, a [`Ready`], once it serves. A second line asks for the whole server to stop.
+//! output it writes one line, a [`Ready`], once it serves. The gateway may go on with the state of Remote
+//! Control, in JSON. Any other line asks for the whole server to stop.
 
 pub(crate) mod engine;
 pub(crate) mod gateway;

@@ -27,6 +27,7 @@ mod histories;
 mod import;
 mod limits;
 mod lists;
+mod ops;
 mod recovery;
 mod roles;
 mod run;
