@@ -57,6 +57,12 @@ pub(crate) enum Command {
         /// Where to write it; nothing may exist there yet
         file: PathBuf,
     },
+    /// Copy this home's store to an empty PostgreSQL database. The server must be stopped
+    MigrateStore {
+        /// Such as postgres://user@host/name
+        #[arg(env = crate::database::VARIABLE, hide_env_values = true)]
+        database: String,
+    },
     /// Run only the engine, which holds the sessions and runs the agent
     Engine(roles::engine::Flags),
     /// Run only the gateway, which serves REST and WebSocket

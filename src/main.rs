@@ -2,6 +2,7 @@
 
 mod admin;
 mod cli;
+mod database;
 mod import;
 mod probe;
 mod replay;
@@ -38,12 +39,13 @@ fn main() -> ExitCode {
     execute(Cli::parse_from(wire::with_subcommand(env::args_os().collect())).command).unwrap_or_else(
         |error| {
             say(&format!("{error:#}"));
-            ExitCode::from(if error.is::<roles::Fatal>() { roles::FATAL_EXIT } else { 1 })
+            roles::exit_code(&error)
         },
     )
 }
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    database::move_out_of_arguments().context("cannot start again without --database")?;
     myelin_tools::shield_process();
     let home = Home::locate().context("cannot open Myelin's home")?;
     match command {
@@ -63,6 +65,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Probe(flags) => as_client(probe::main(flags)),
         Command::Instances => admin::instances(&home),
         Command::Token(command) => as_client(admin::token(home, command)),
+        Command::MigrateStore { database } => as_client(database::migrate(home, database.into())),
         Command::Backup { file } => as_client(admin::backup(home, file)),
     }
 }

@@ -5,14 +5,14 @@ use std::process::{self, ExitCode};
 use std::time::Duration;
 use std::{env, future};
 
-use myelin_engine::{Error, Options};
+use myelin_engine::{ClusterOptions, Error, Options};
 use myelin_proto::DrainRequest;
 use myelin_proto::server_service_client::ServerServiceClient;
 use myelin_service::{Home, Socket};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::network::{ListenFlags, TlsFlags};
+use super::network::{self, ListenFlags, TlsFlags};
 use super::{Fatal, Ready, Supervision};
 use myelin_client::HANDOVER_LIMIT;
 
@@ -27,8 +27,14 @@ pub(crate) struct Flags {
     listen: ListenFlags,
     #[command(flatten)]
     tls: TlsFlags,
-    /// Keep a secret file outside the home, such as a TLS key, from the agent's tools (repeatable)
-    #[arg(long, value_name = "FILE")]
+    /// Keep everything in this PostgreSQL database, which other engines may share, in place of SQLite
+    #[arg(long, value_name = "URL", env = crate::database::VARIABLE, hide_env_values = true)]
+    database: Option<String>,
+    /// The URL at which other engines reach this one. By default it is that of --listen
+    #[arg(long, value_name = "URL", env = "MYELIN_ADVERTISE")]
+    advertise: Option<String>,
+    /// Keep a secret file or folder outside the home from the agent's tools (repeatable)
+    #[arg(long, value_name = "PATH")]
     hide: Vec<PathBuf>,
     /// Leave the starter's session, and stop once no client or work needs the engine
     #[arg(long, hide = true)]
@@ -39,11 +45,17 @@ pub(crate) struct Flags {
 
 pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let tls = flags.tls.load()?;
-    let hidden = flags.hide.iter().chain(&flags.tls.grpc_key);
+    // A client's environment must not make the engine that it starts open a port.
+    let listen = if flags.on_demand { None } else { flags.listen.exposure(&tls)? };
+    let advertise = listen.as_ref().and_then(|listen| flags.advertise.clone().or_else(|| listen.url()));
+    network::remote("--advertise", advertise.as_slice(), &tls)?;
+    let database = flags.database.filter(|url| !url.is_empty());
+    let passwords = database.as_ref().and_then(|_| password_file());
+    let hidden = flags.hide.iter().chain(&flags.tls.grpc_key).chain(&passwords);
     let options = Options {
         home: home.clone(),
-        // A client's environment must not make the engine that it starts open a port.
-        listen: if flags.on_demand { None } else { flags.listen.exposure(&tls)? },
+        listen,
+        cluster: database.map(|url| ClusterOptions { database: url.into(), advertise, tls }),
         on_demand: flags.on_demand,
         launcher: env::current_exe()?,
         hidden: hidden.map(std::path::absolute).collect::<Result<_, _>>()?,
@@ -61,6 +73,13 @@ pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     })
 }
 
+/// Where PostgreSQL's clients look for a password.
+fn password_file() -> Option<PathBuf> {
+    let file =
+        env::var_os("PGPASSFILE").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".pgpass")));
+    file.filter(|file| file.exists())
+}
+
 /// Runs the engine, once the home is free of one that is exiting or was started on demand.
 async fn take_home(options: &Options, shutdown: &CancellationToken) -> anyhow::Result<()> {
     let home = &options.home;
@@ -69,6 +88,10 @@ async fn take_home(options: &Options, shutdown: &CancellationToken) -> anyhow::R
     while !shutdown.is_cancelled() {
         match myelin_engine::run(options.clone(), shutdown.child_token()).await {
             Err(Error::AlreadyRunning) => {}
+            Err(Error::LeaseLost) => {
+                tracing::error!("the lease ran out, so all work was stopped; joining the cluster again");
+                continue;
+            }
             Err(error) if error.is_fatal() => {
                 return Err(Fatal(format!("{:#}", anyhow::Error::new(error))).into());
             }

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `MYELIN_TEST_SEED` | Repeats the random choices of a run that failed |
 //! | `MYELIN_CRASH_ROUNDS` | How many rounds the crash test plays |
+//! | `MYELIN_TEST_POSTGRES` | Gives each server a new database at this URL, which names none, in place of SQLite |
 //! | `MYELIN_TEST_BINARY` | Tests this binary in place of the one that Cargo built |
 
 // Processes are found through `/proc`, and commands need the sandbox.
@@ -15,6 +16,7 @@ mod harness;
 mod access;
 mod acp;
 mod agent;
+mod cluster;
 mod config;
 mod context;
 mod crashes;
@@ -29,6 +31,7 @@ mod limits;
 mod lists;
 mod ops;
 mod recovery;
+mod remote;
 mod roles;
 mod run;
 mod search;

@@ -150,6 +150,8 @@ impl Starting {
         let child = Command::new(env::current_exe()?)
             .args(["engine", "--on-demand"])
             .env(Home::VARIABLE, home.path())
+            // That address belongs to a server that someone watches over.
+            .env_remove(myelin_service::ops::LISTEN_VARIABLE)
             .current_dir("/")
             .stdin(Stdio::null())
             .stdout(Stdio::null())

@@ -15,7 +15,6 @@ use tonic::service::Routes;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tower::{Service, ServiceExt, service_fn};
-use tracing::Instrument;
 
 use crate::network::Port;
 use crate::telemetry;
@@ -77,9 +76,8 @@ impl Services {
         let (health, health_service) = tonic_health::server::health_reporter();
         let routes = self.add_service(health_service).with_reflection()?;
         let guarded = service_fn(move |request: Request<Body>| {
-            let span = tracing::info_span!("grpc", otel.name = request.uri().path(), otel.kind = "server");
-            telemetry::adopt_parent(&span, request.headers());
-            Box::pin(answer(guard.clone(), routes.clone(), request).instrument(span))
+            let (guard, routes) = (guard.clone(), routes.clone());
+            Box::pin(telemetry::observe_rpc(request, |request| answer(guard, routes, request)))
         });
         // A gateway has one stream for each session that is watched.
         let server = || {
@@ -99,7 +97,9 @@ impl Services {
             server.serve_with_incoming_shutdown(guarded, incoming, stopping.cancelled()).await
         };
         let report_drain = async {
+            let ready = crate::ops::ready();
             draining.cancelled().await;
+            drop(ready);
             health.set_service_status("", tonic_health::ServingStatus::NotServing).await;
             Ok(())
         };

@@ -92,6 +92,13 @@ pub struct Port {
 }
 
 impl Exposure {
+    /// `None` if the address leaves the host or the port open.
+    pub fn url(&self) -> Option<String> {
+        let scheme = if self.tls.is_served() { "https" } else { "http" };
+        (!self.address.ip().is_unspecified() && self.address.port() != 0)
+            .then(|| format!("{scheme}://{}", self.address))
+    }
+
     pub async fn bind(self) -> io::Result<Port> {
         let listener = TcpListener::bind(self.address).await.map_err(|error| {
             io::Error::new(error.kind(), format!("cannot listen on {}: {error}", self.address))

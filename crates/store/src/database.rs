@@ -1,4 +1,4 @@
-//! Connections, and all that is particular to SQLite.
+//! Connections, and what they need that differs between SQLite and PostgreSQL.
 
 use std::{path::Path, time::Duration};
 
@@ -8,33 +8,78 @@ use sqlx::{
     any::{AnyConnectOptions, AnyPoolOptions},
 };
 
-use crate::Result;
+use crate::{Error, Result};
 
-const READERS: u32 = 4;
+const SQLITE_READERS: u32 = 4;
+const POSTGRES_READERS: u32 = 8;
+/// How long a caller waits for a database server that is away.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// A connection that has been idle for longer is tried before it is used, since its server may have restarted.
+const TRUSTED_IDLE: Duration = Duration::from_millis(250);
 
-fn options(file: &Path) -> Result<AnyConnectOptions> {
-    sqlx::any::install_default_drivers();
-    let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-    Ok(format!("sqlite:{path}?mode=rwc").parse::<AnyConnectOptions>()?.disable_statement_logging())
+/// FULL syncs the write-ahead log at every commit, which is what makes an acknowledgement hold.
+const SQLITE_WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+    PRAGMA journal_size_limit = 16777216";
+/// The timeout frees the locks of an engine that froze inside a transaction, before its lease runs out.
+pub(crate) const POSTGRES_WRITER: &str = "SET idle_in_transaction_session_timeout = '4s';
+    SET default_transaction_isolation = 'read committed'; SET client_min_messages = warning;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+/// Held to the end of the transaction. The number is arbitrary: "myelin" in ASCII.
+pub(crate) const POSTGRES_LOCK: &str = "SELECT pg_advisory_xact_lock(120368058100078)";
+
+#[derive(Clone)]
+pub(crate) struct Database {
+    options: AnyConnectOptions,
+    pub(crate) is_postgres: bool,
 }
 
-pub(crate) async fn connect_writer(file: &Path) -> Result<AnyConnection> {
-    let mut connection = AnyConnection::connect_with(&options(file)?).await?;
-    // FULL syncs the write-ahead log at every commit, which is what makes an acknowledgement hold.
-    sqlx::raw_sql(
-        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-         PRAGMA journal_size_limit = 16777216",
+impl Database {
+    pub(crate) fn sqlite(file: &Path) -> Result<Self> {
+        let path = percent_encode(file.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+        Self::at(&format!("sqlite:{path}?mode=rwc"), false)
+    }
+
+    pub(crate) fn postgres(url: &str) -> Result<Self> {
+        let has_scheme = ["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme));
+        if !has_scheme || url.parse::<sqlx::postgres::PgConnectOptions>().is_err() {
+            return Err(Error::NotPostgres);
+        }
+        Self::at(url, true)
+    }
+
+    fn at(url: &str, is_postgres: bool) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        Ok(Self { options: url.parse::<AnyConnectOptions>()?.disable_statement_logging(), is_postgres })
+    }
+
+    pub(crate) async fn connect_writer(&self) -> Result<AnyConnection> {
+        let connecting = tokio::time::timeout(PATIENCE, AnyConnection::connect_with(&self.options));
+        let mut connection =
+            connecting.await.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))??;
+        sqlx::raw_sql(if self.is_postgres { POSTGRES_WRITER } else { SQLITE_WRITER })
+            .execute(&mut connection)
+            .await?;
+        Ok(connection)
+    }
+
+    pub(crate) fn readers(&self) -> AnyPool {
+        let pool = AnyPoolOptions::new()
+            .max_connections(SQLITE_READERS)
+            .test_before_acquire(false)
+            .idle_timeout(Duration::from_secs(60))
+            .max_lifetime(None);
+        let pool = if self.is_postgres { remote_pool(pool, POSTGRES_READERS) } else { pool };
+        pool.connect_lazy_with(self.options.clone())
+    }
+}
+
+pub(crate) fn remote_pool<D: sqlx::Database>(
+    pool: sqlx::pool::PoolOptions<D>,
+    size: u32,
+) -> sqlx::pool::PoolOptions<D> {
+    pool.max_connections(size).acquire_timeout(PATIENCE).test_before_acquire(false).before_acquire(
+        |connection, about| {
+            Box::pin(async move { Ok(about.idle_for < TRUSTED_IDLE || connection.ping().await.is_ok()) })
+        },
     )
-    .execute(&mut connection)
-    .await?;
-    Ok(connection)
-}
-
-pub(crate) fn readers(file: &Path) -> Result<AnyPool> {
-    Ok(AnyPoolOptions::new()
-        .max_connections(READERS)
-        .test_before_acquire(false)
-        .idle_timeout(Duration::from_secs(60))
-        .max_lifetime(None)
-        .connect_lazy_with(options(file)?))
 }

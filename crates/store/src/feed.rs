@@ -8,7 +8,7 @@ use myelin_proto::{
     Event, FeedCursor, Item, LogEntry, MAIN_AGENT, Origin, Session, SessionState, Turn, event::Kind, item,
 };
 use sqlx::{
-    Any, AnyConnection, Row,
+    Any, AnyConnection, Executor, Row,
     any::{AnyArguments, AnyRow},
     query::Query,
 };
@@ -68,14 +68,20 @@ pub struct FeedPage {
 }
 
 impl Store {
-    /// The number of the latest change. It is raised before the write that made the change returns.
-    pub fn feed_head(&self) -> u64 {
+    /// The number of the latest change, or of the latest that is known while the database is away. Other
+    /// engines' changes reach [`Self::watch_feed`] through this.
+    pub async fn feed_head(&self) -> u64 {
+        if self.is_shared
+            && let Ok(latest) = head(&self.readers).await
+        {
+            raise(&self.feed_head, latest);
+        }
         *self.feed_head.borrow()
     }
 
     /// Is marked as changed after each commit that adds to the feed.
     pub fn watch_feed(&self) -> watch::Receiver<u64> {
-        self.feed_head.clone()
+        self.feed_head.subscribe()
     }
 
     /// The entries that changed after a number, in the order of their changes.
@@ -215,12 +221,16 @@ fn parent_of(agent_id: &str, state: &SessionState) -> Option<String> {
     Some(timeline.agent.as_ref()?.delegation.as_ref()?.parent_agent_id.clone())
 }
 
-pub(crate) async fn head(connection: &mut AnyConnection) -> Result<u64> {
+pub(crate) async fn head(connection: impl Executor<'_, Database = Any>) -> Result<u64> {
     let query = sqlx::query_scalar::<_, i64>("SELECT COALESCE(MAX(number), 0) FROM changes");
     Ok(query.fetch_one(connection).await?.unsigned_abs())
 }
 
-/// Numbers follow the highest, which never falls. They rise in commit order because there is one writer.
+pub(crate) fn raise(known: &watch::Sender<u64>, head: u64) {
+    known.send_if_modified(|known| std::mem::replace(known, head.max(*known)) < head);
+}
+
+/// Numbers follow the highest, which never falls. The writer sees that they rise in commit order.
 pub(crate) async fn write(connection: &mut AnyConnection, session_id: &str, mark: &Mark) -> Result<()> {
     let one = |agent_id: &str, turn: i64| {
         let query = sqlx::query(

@@ -1,6 +1,7 @@
 //! The session log and what is derived from it, in SQL that SQLite and PostgreSQL both take.
 //!
 //! Every write goes through one [`Writer`], which puts all that is waiting into one synced transaction.
+//! Several engines can share a PostgreSQL database, each with a writer under a [`Lease`].
 //! Reads use connections of their own. A stored record that does not decode is reported, never fatal.
 
 mod catalogue;
@@ -8,15 +9,19 @@ mod database;
 mod feed;
 mod files;
 mod items;
+mod leases;
 mod lists;
 mod log;
+mod notices;
 mod preferences;
 mod schema;
+mod settings;
 mod tokens;
+mod transfer;
 mod workspaces;
 mod writer;
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use sqlx::{AnyPool, Row, any::AnyRow};
 use tokio::sync::{mpsc, watch};
@@ -26,10 +31,13 @@ pub use crate::{
     feed::{FeedEntry, FeedPage, FeedSubject},
     files::{CHUNK_BYTES, Owner},
     items::{Direction, ItemPage, ItemSelection},
+    leases::{Applicant, Holder, LEASE, Lease, Signals, Topic},
     lists::{Group, Page, SessionFilter},
     log::{Commit, Head},
     schema::FORMAT_VERSION,
+    settings::{Revision, SettingsFile},
     tokens::StoredToken,
+    transfer::transfer,
     writer::Writer,
 };
 
@@ -40,14 +48,40 @@ pub enum Error {
          upgrade Myelin to open it"
     )]
     TooNew { found: i64 },
-    #[error("the session was changed by another writer")]
+    #[error("it was changed by another writer")]
     Conflict,
     #[error("there is room for {} keys and {} MiB of values", preferences::MOST_KEYS, preferences::MOST_MIB)]
     PreferencesFull,
     #[error("the store is closed")]
     Closed,
+    #[error("this engine's lease has ended")]
+    Fenced,
+    #[error("the database does not answer: {0}")]
+    Unreachable(Arc<str>),
+    #[error("the database must be a URL such as postgres://user@host/name")]
+    NotPostgres,
+    #[error("the database holds data already, or an engine is using it")]
+    InUse,
     #[error("{0}")]
     Sql(#[from] sqlx::Error),
+}
+
+impl Error {
+    /// PostgreSQL refused some text for holding NUL.
+    pub fn is_bad_text(&self) -> bool {
+        matches!(self, Self::Sql(sqlx::Error::Database(error)) if error.code().is_some_and(|code| code == "22021"))
+    }
+
+    /// The database server is away, starting, stopping or full, which passes.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Sql(sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut) | Self::Unreachable(_) => true,
+            Self::Sql(sqlx::Error::Database(error)) => {
+                error.code().is_some_and(|code| code.starts_with("57P") || code == "53300")
+            }
+            _ => false,
+        }
+    }
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -56,21 +90,21 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Store {
     readers: AnyPool,
     writes: mpsc::Sender<writer::Request>,
-    feed_head: watch::Receiver<u64>,
+    is_shared: bool,
+    feed_head: watch::Sender<u64>,
 }
 
 impl Store {
     /// Opens or creates the store and brings it to the current format. Nothing is written afterwards
     /// unless the caller runs the writer.
     pub async fn open(file: &Path) -> Result<(Self, Writer)> {
-        let mut connection = database::connect_writer(file).await?;
-        schema::migrate(&mut connection).await?;
-        let head = feed::head(&mut connection).await?;
-        let (writes, feed_head, writer) = Writer::new(connection, head);
-        Ok((Self { readers: database::readers(file)?, writes, feed_head }, writer))
+        let database = database::Database::sqlite(file)?;
+        let mut connection = database.connect_writer().await?;
+        schema::migrate(&mut connection, false).await?;
+        Self::with_writer(database, connection, None).await
     }
 
-    /// Writes a consistent copy to a file that does not exist or is empty.
+    /// Writes a consistent copy of a SQLite store to a file that does not exist or is empty.
     pub async fn copy_to(&self, file: &str) -> Result<()> {
         sqlx::query("VACUUM INTO $1").bind(file).execute(&self.readers).await?;
         Ok(())
@@ -101,4 +135,4 @@ fn signed(number: u64) -> i64 {
 }
 
 #[cfg(test)]
-mod tests;
+mod store_tests;

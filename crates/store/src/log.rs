@@ -1,11 +1,13 @@
 //! A session's log: appending to it, and reading it back.
 
-use futures_util::{Stream, TryStreamExt};
-use myelin_proto::{Event, Item, LogEntry, Session, SessionState, event::Kind};
+use futures_util::{Stream, TryStreamExt, stream};
+use myelin_proto::{Event, Item, LogEntry, Session, SessionState, WatchServerResponse, event::Kind};
 use prost::Message;
 use sqlx::{AnyConnection, Row};
 
 use crate::{Error, Result, Store, catalogue, decode, feed, items, seal, signed, writer::Write};
+
+const ENTRY_PAGE: i64 = 256;
 
 /// What one session adds to the store at once: all of it, or none.
 pub struct Commit<'a> {
@@ -20,6 +22,8 @@ pub struct Commit<'a> {
     /// Store the state too, so that loading can start from it.
     pub checkpoint: bool,
     pub at_ms: i64,
+    /// For the engines that share the store. One that is not shared keeps none.
+    pub notices: &'a [WatchServerResponse],
 }
 
 /// Where a session's log ends.
@@ -39,7 +43,8 @@ pub(crate) struct Rows {
     pub(crate) position: u64,
     pub(crate) at_ms: i64,
     pub(crate) marks: Vec<feed::Mark>,
-    copy_of: Option<(String, u64)>,
+    pub(crate) notices: Vec<Vec<u8>>,
+    pub(crate) copy_of: Option<(String, u64)>,
     entry: Vec<u8>,
     /// Agents, and the turn from which each loses its items.
     removals: Vec<(String, u32)>,
@@ -62,7 +67,9 @@ impl Store {
             _ => None,
         });
         let marks = commit.events.iter().filter_map(|event| feed::Mark::of(event, commit.state));
+        let notices = commit.notices.iter().filter(|_| self.is_shared);
         let rows = Rows {
+            notices: notices.map(|notice| seal(notice.encode_to_vec())).collect(),
             marks: marks.collect(),
             copy_of: commit.copy_of.map(|(id, position)| (id.to_owned(), position)),
             removals: removals.collect(),
@@ -101,12 +108,21 @@ impl Store {
         session_id: &str,
         after: u64,
     ) -> impl Stream<Item = Result<Option<LogEntry>>> + Unpin {
-        sqlx::query("SELECT body FROM log WHERE session_id = $1 AND position > $2 ORDER BY position")
-            .bind(session_id.to_owned())
-            .bind(signed(after))
-            .fetch(&self.readers)
-            .map_ok(|row| decode(&row, 0).filter(|entry: &LogEntry| !entry.events.is_empty()))
-            .err_into()
+        // PostgreSQL sends all of a result, however little of it is read.
+        let page = move |session_id: &str, after: i64| {
+            let query = "SELECT position, body FROM log WHERE session_id = $1 AND position > $2 ORDER BY position LIMIT $3";
+            sqlx::query(query).bind(session_id.to_owned()).bind(after).bind(ENTRY_PAGE).fetch(&self.readers)
+        };
+        let start = (session_id.to_owned(), page(session_id, signed(after)), ENTRY_PAGE);
+        Box::pin(stream::try_unfold(start, move |(session_id, mut rows, mut left)| async move {
+            let Some(row) = rows.try_next().await? else { return Ok(None) };
+            left -= 1;
+            if left == 0 {
+                (rows, left) = (page(&session_id, row.try_get(0)?), ENTRY_PAGE);
+            }
+            let entry = decode(&row, 1).filter(|entry: &LogEntry| !entry.events.is_empty());
+            Ok(Some((entry, (session_id, rows, left))))
+        }))
     }
 
     /// The events with a span that hold the numbers after `after_seq`, up to `last_seq`. `None` if any of
@@ -118,9 +134,12 @@ impl Store {
         last_seq: u64,
         max_bytes: usize,
     ) -> Result<Option<Vec<Event>>> {
-        let mut rows = sqlx::query("SELECT body FROM log WHERE session_id = $1 ORDER BY position DESC")
-            .bind(session_id)
-            .fetch(&self.readers);
+        let query = sqlx::query(
+            "SELECT body FROM log WHERE session_id = $1 AND position > COALESCE(
+                 (SELECT position FROM log WHERE session_id = $1 AND last_seq <= $2 ORDER BY position DESC LIMIT 1), 0)
+             ORDER BY position DESC",
+        );
+        let mut rows = query.bind(session_id).bind(signed(after_seq)).fetch(&self.readers);
         let (mut events, mut bytes) = (Vec::new(), 0);
         // Walking back from the end costs what was missed, however long the log is.
         let mut wanted = last_seq;
@@ -174,9 +193,6 @@ pub(crate) async fn write(connection: &mut AnyConnection, rows: &Rows) -> Result
         .execute(&mut *connection)
         .await?;
     }
-    for mark in &rows.marks {
-        feed::write(connection, session_id, mark).await?;
-    }
     items::write(connection, session_id, &rows.items).await
 }
 
@@ -191,7 +207,7 @@ async fn copy(connection: &mut AnyConnection, original: &str, position: u64, for
     ] {
         sqlx::query(statement).bind(original).bind(fork).execute(&mut *connection).await?;
     }
-    feed::copy(connection, original, fork).await
+    Ok(())
 }
 
 pub(crate) async fn delete(connection: &mut AnyConnection, session_id: &str) -> Result<()> {
@@ -205,5 +221,5 @@ pub(crate) async fn delete(connection: &mut AnyConnection, session_id: &str) -> 
     ] {
         sqlx::query(statement).bind(session_id).execute(&mut *connection).await?;
     }
-    feed::delete(connection, session_id).await
+    Ok(())
 }

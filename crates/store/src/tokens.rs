@@ -3,7 +3,7 @@
 use myelin_proto::Role;
 use sqlx::{AnyConnection, Row, any::AnyRow};
 
-use crate::{Result, Store, writer::Write};
+use crate::{Error, Result, Store, writer::Write};
 
 #[derive(Clone)]
 pub struct StoredToken {
@@ -29,6 +29,7 @@ impl Store {
         Ok(query.fetch_all(&self.readers).await?.iter().filter_map(token).collect())
     }
 
+    /// Fails with [`Error::Conflict`] if the name is taken.
     pub async fn put_token(&self, token: StoredToken) -> Result<()> {
         self.write(Write::PutToken(token)).await
     }
@@ -39,9 +40,9 @@ impl Store {
 }
 
 pub(crate) async fn write(connection: &mut AnyConnection, token: &StoredToken) -> Result<()> {
-    sqlx::query(
+    let written = sqlx::query(
         "INSERT INTO tokens (name, role, hash, created_at) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (name) DO UPDATE SET role = $2, hash = $3, created_at = $4",
+         ON CONFLICT (name) DO UPDATE SET role = $2, hash = $3, created_at = $4 WHERE LENGTH(tokens.hash) <> 32",
     )
     .bind(token.name.as_str())
     .bind(i64::from(i32::from(token.role)))
@@ -49,7 +50,7 @@ pub(crate) async fn write(connection: &mut AnyConnection, token: &StoredToken) -
     .bind(token.created_at_ms)
     .execute(connection)
     .await?;
-    Ok(())
+    if written.rows_affected() == 1 { Ok(()) } else { Err(Error::Conflict) }
 }
 
 pub(crate) async fn delete(connection: &mut AnyConnection, name: &str) -> Result<()> {

@@ -1,10 +1,20 @@
 //! Group commit: one connection writes for everyone, and one sync serves all who were waiting.
+//!
+//! A transaction writes its rows first, and then what is numbered: the change feed and notices. Where several
+//! engines write, that second part is under one lock, which lasts until the commit. So numbers rise in the
+//! order of commits, and a reader that follows them skips none.
+
+use std::sync::Arc;
 
 use myelin_proto::Workspace;
 use sqlx::{AnyConnection, Connection};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::{Error, Result, Store, StoredToken, feed, files, items, log, preferences, tokens, workspaces};
+use crate::{
+    Error, Result, Store, StoredToken, Topic,
+    database::{Database, POSTGRES_LOCK},
+    feed, files, items, leases, log, notices, preferences, settings, tokens, workspaces,
+};
 
 /// Writes that can wait at once, and so the size of the largest group.
 const QUEUE: usize = 1024;
@@ -18,15 +28,29 @@ pub(crate) enum Write {
     Preference(preferences::PreferenceWrite),
     PutToken(StoredToken),
     DeleteToken { name: String },
+    Notice(Vec<u8>),
+    Settings(settings::SettingsWrite),
 }
 
 impl Write {
     fn adds_to_feed(&self) -> bool {
         match self {
-            Self::Session(rows) => !rows.marks.is_empty(),
+            Self::Session(rows) => !rows.marks.is_empty() || rows.copy_of.is_some(),
             Self::Items { .. } | Self::DeleteSession { .. } => true,
             _ => false,
         }
+    }
+
+    fn notices(&self) -> &[Vec<u8>] {
+        match self {
+            Self::Session(rows) => &rows.notices,
+            Self::Notice(notice) => std::slice::from_ref(notice),
+            _ => &[],
+        }
+    }
+
+    fn changes_settings(&self) -> bool {
+        matches!(self, Self::PutToken(_) | Self::DeleteToken { .. } | Self::Settings(_))
     }
 }
 
@@ -36,7 +60,10 @@ pub(crate) struct Request {
 }
 
 pub struct Writer {
+    database: Database,
     connection: AnyConnection,
+    /// The fencing number of this engine's lease, where the database is shared.
+    lease: Option<i64>,
     requests: mpsc::Receiver<Request>,
     feed_head: watch::Sender<u64>,
     has_lineage: bool,
@@ -48,27 +75,43 @@ impl Store {
         self.writes.send(Request { write, done }).await.map_err(|_| Error::Closed)?;
         outcome.await.map_err(|_| Error::Closed)?
     }
+
+    pub(crate) async fn with_writer(
+        database: Database,
+        mut connection: AnyConnection,
+        lease: Option<i64>,
+    ) -> Result<(Self, Writer)> {
+        let (writes, requests) = mpsc::channel(QUEUE);
+        let feed_head = watch::Sender::new(feed::head(&mut connection).await?);
+        let store = Self {
+            readers: database.readers(),
+            is_shared: lease.is_some(),
+            writes,
+            feed_head: feed_head.clone(),
+        };
+        Ok((store, Writer { database, connection, lease, requests, feed_head, has_lineage: false }))
+    }
 }
 
 impl Writer {
-    pub(crate) fn new(
-        connection: AnyConnection,
-        head: u64,
-    ) -> (mpsc::Sender<Request>, watch::Receiver<u64>, Self) {
-        let (sender, requests) = mpsc::channel(QUEUE);
-        let (feed_head, watcher) = watch::channel(head);
-        (sender, watcher, Self { connection, requests, feed_head, has_lineage: false })
-    }
-
     /// Commits writes until every [`Store`] is gone.
     pub async fn run(mut self) {
         let mut group = Vec::new();
         while self.requests.recv_many(&mut group, QUEUE).await > 0 {
             // One write's failure must not be the others', so a failed group is tried again singly.
-            let all_written = group.len() > 1 && self.transact(&group).await.is_ok();
+            let mut shared = match group.len() {
+                1 => None,
+                _ => self
+                    .transact(&group)
+                    .await
+                    .map_or_else(|error| error.for_all().map(Err), |()| Some(Ok(()))),
+            };
             for request in group.drain(..) {
-                let outcome =
-                    if all_written { Ok(()) } else { self.transact(std::slice::from_ref(&request)).await };
+                let outcome = match &shared {
+                    Some(outcome) => outcome.clone().map_err(Error::Unreachable),
+                    None => self.transact(std::slice::from_ref(&request)).await,
+                };
+                shared = shared.or_else(|| outcome.as_ref().err()?.for_all().map(Err));
                 let _ = request.done.send(outcome);
             }
         }
@@ -77,46 +120,111 @@ impl Writer {
         }
     }
 
+    /// Connects again if the server has restarted.
+    async fn begin(&mut self) -> Result<()> {
+        let begun = sqlx::query("BEGIN").execute(&mut self.connection).await;
+        if begun.is_ok() || !self.database.is_postgres {
+            return Ok(begun.map(drop)?);
+        }
+        let connected = self.database.connect_writer().await;
+        self.connection = connected.map_err(|error| Error::Unreachable(error.to_string().into()))?;
+        sqlx::query("BEGIN").execute(&mut self.connection).await?;
+        Ok(())
+    }
+
     /// sqlx's own transactions lose count when SQLite rolls back by itself, as it may on a full disk.
     async fn transact(&mut self, group: &[Request]) -> Result<()> {
-        let adds_to_feed = group.iter().any(|request| request.write.adds_to_feed());
-        let connection = &mut self.connection;
         let outcome = async {
-            sqlx::query("BEGIN").execute(&mut *connection).await?;
-            if adds_to_feed && !self.has_lineage {
-                feed::begin_lineage(connection).await?;
+            self.begin().await?;
+            if let Some(lease) = self.lease {
+                leases::fence(&mut self.connection, lease).await?;
             }
             for request in group {
-                apply(connection, &request.write).await?;
+                apply(&mut self.connection, &request.write).await?;
             }
-            let head = if adds_to_feed { Some(feed::head(connection).await?) } else { None };
-            sqlx::query("COMMIT").execute(&mut *connection).await?;
-            Ok(head)
+            let head = self.number(group).await?;
+            match sqlx::query("COMMIT").execute(&mut self.connection).await {
+                // A server that does not answer may have committed, so nothing can be tried again.
+                Err(error) if self.database.is_postgres => Err(Error::Unreachable(error.to_string().into())),
+                committed => Ok(committed.map(|_| head)?),
+            }
         }
         .await;
         if outcome.is_err() {
             // This fails only if there is nothing left to roll back.
-            let _ = sqlx::query("ROLLBACK").execute(connection).await;
+            let _ = sqlx::query("ROLLBACK").execute(&mut self.connection).await;
         } else if let Ok(Some(head)) = outcome {
             self.has_lineage = true;
-            self.feed_head.send_replace(head);
+            feed::raise(&self.feed_head, head);
         }
         outcome.map(drop)
+    }
+
+    /// Gives the feed's new head, if it has one.
+    async fn number(&mut self, group: &[Request]) -> Result<Option<u64>> {
+        let (connection, writes) = (&mut self.connection, || group.iter().map(|request| &request.write));
+        let adds_to_feed = writes().any(Write::adds_to_feed);
+        if self.lease.is_some() {
+            if writes().any(Write::changes_settings) {
+                Topic::Settings.signal(&mut *connection).await?;
+            }
+            let notices: Vec<_> = writes().flat_map(Write::notices).collect();
+            if adds_to_feed || !notices.is_empty() {
+                Topic::News.signal(&mut *connection).await?;
+                sqlx::query(POSTGRES_LOCK).execute(&mut *connection).await?;
+            }
+            for notice in notices {
+                notices::write(connection, notice).await?;
+            }
+        }
+        if !adds_to_feed {
+            return Ok(None);
+        }
+        if !self.has_lineage {
+            feed::begin_lineage(connection).await?;
+        }
+        for request in group {
+            add_to_feed(connection, &request.write).await?;
+        }
+        feed::head(connection).await.map(Some)
+    }
+}
+
+impl Error {
+    /// The failure, if it is one that the rest of a group shares.
+    fn for_all(&self) -> Option<Arc<str>> {
+        if let Self::Unreachable(cause) = self { Some(cause.clone()) } else { None }
     }
 }
 
 async fn apply(connection: &mut AnyConnection, write: &Write) -> Result<()> {
     match write {
         Write::Session(rows) => log::write(connection, rows).await,
-        Write::Items { session_id, rows } => {
-            items::write(connection, session_id, rows).await?;
-            feed::write(connection, session_id, &feed::Mark::Everything).await
-        }
+        Write::Items { session_id, rows } => items::write(connection, session_id, rows).await,
         Write::DeleteSession { id } => log::delete(connection, id).await,
         Write::File(write) => files::write(connection, write).await,
         Write::Workspace(workspace) => workspaces::write(connection, workspace).await,
         Write::Preference(write) => preferences::write(connection, write).await,
         Write::PutToken(token) => tokens::write(connection, token).await,
         Write::DeleteToken { name } => tokens::delete(connection, name).await,
+        Write::Settings(write) => settings::write(connection, write).await,
+        Write::Notice(_) => Ok(()),
+    }
+}
+
+async fn add_to_feed(connection: &mut AnyConnection, write: &Write) -> Result<()> {
+    match write {
+        Write::Session(rows) => {
+            if let Some((original, _)) = &rows.copy_of {
+                feed::copy(connection, original, &rows.session.id).await?;
+            }
+            for mark in &rows.marks {
+                feed::write(connection, &rows.session.id, mark).await?;
+            }
+            Ok(())
+        }
+        Write::Items { session_id, .. } => feed::write(connection, session_id, &feed::Mark::Everything).await,
+        Write::DeleteSession { id } => feed::delete(connection, id).await,
+        _ => Ok(()),
     }
 }

@@ -93,6 +93,23 @@ impl Access {
         self.credentials.send_modify(|credentials| credentials.named.extend(tokens));
     }
 
+    /// Takes up the tokens that other engines have made or revoked.
+    pub(crate) async fn reload(&self, store: &Store, notices: &Notices) -> myelin_store::Result<()> {
+        let _changing = self.changing_tokens.lock().await;
+        let stored = store.tokens().await?;
+        let mut any_revoked = false;
+        self.credentials.send_if_modified(|credentials| {
+            any_revoked =
+                credentials.named.iter().any(|old| stored.iter().all(|token| token.hash != old.hash));
+            credentials.named = stored;
+            any_revoked
+        });
+        if any_revoked {
+            notices.publish(Kind::AccessChanged(AccessChanged {}));
+        }
+        Ok(())
+    }
+
     pub(crate) fn identify(&self, secret: &[u8]) -> Option<Caller> {
         self.credentials.borrow().find(hash(secret))
     }
@@ -135,13 +152,17 @@ impl Access {
             return Err(ApiError::invalid("role", "must be viewer, operator or admin"));
         }
         let _changing = self.changing_tokens.lock().await;
-        if [SERVER, PASSWORD].contains(&identity.name.as_str()) || self.has_token(&identity.name) {
-            return Err(ApiError::invalid("name", format!("the name {:?} is taken", identity.name)));
+        let taken = ApiError::invalid("name", format!("the name {:?} is taken", identity.name));
+        if [SERVER, PASSWORD].contains(&identity.name.as_str()) {
+            return Err(taken);
         }
         let secret = token::generate();
         let (role, hash) = (identity.role(), hash(secret.expose_secret()));
         let token = StoredToken { name: identity.name, role, hash, created_at_ms: now_ms() };
-        store.put_token(token.clone()).await.map_err(storage_failed)?;
+        store.put_token(token.clone()).await.map_err(|error| match error {
+            myelin_store::Error::Conflict => taken,
+            other => storage_failed(other),
+        })?;
         self.admit(vec![token.clone()]);
         Ok((listed(token), secret))
     }

@@ -2,8 +2,9 @@
 
 use std::{fs::File, os::unix::fs::OpenOptionsExt, sync::Arc, time::Duration};
 
+use myelin_proto::ApiError;
 use myelin_service::{Home, Socket, grpc::Listeners};
-use myelin_store::Store;
+use myelin_store::{Store, Writer};
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::{
     sync::CancellationToken,
@@ -14,17 +15,21 @@ use crate::{
     Error, Options,
     access::Access,
     blocking,
+    cluster::{self, Cluster, ClusterOptions},
     config::{ConfigSource, Variables},
     gauge::Gauge,
     grpc,
     notices::Notices,
     sessions::{self, Registry},
+    storage_failed,
     tap::Tap,
     terminals::Terminals,
 };
 
 /// How long model calls and tools that are running get to finish.
 const DRAIN: Duration = Duration::from_secs(8);
+/// How long calls in flight then get, in a cluster.
+const LAST_CALLS: Duration = Duration::from_secs(1);
 /// How long child processes and connections then get to close.
 const CLOSE: Duration = Duration::from_secs(3);
 /// How long an engine that was started on demand waits for another client.
@@ -36,6 +41,8 @@ pub(crate) struct Engine {
     pub(crate) home: Home,
     pub(crate) on_demand: bool,
     pub(crate) store: Store,
+    /// Absent on SQLite.
+    pub(crate) cluster: Option<Cluster>,
     pub(crate) config: ConfigSource,
     pub(crate) access: Access,
     pub(crate) notices: Notices,
@@ -50,6 +57,8 @@ pub(crate) struct Engine {
     pub(crate) work: Gauge,
     /// Held by work, and by each call and stream.
     pub(crate) demand: Gauge,
+    /// Held in a cluster by each call until its response begins.
+    pub(crate) calls: Gauge,
     /// No new work starts.
     pub(crate) draining: CancellationToken,
     /// Work that still runs is stopped, and streams end.
@@ -58,8 +67,23 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    /// Takes up changes to the config and token files.
+    /// Takes up changes to the settings, wherever they were made.
     pub(crate) async fn refresh(self: &Arc<Self>) {
+        if let Some(cluster) = &self.cluster {
+            Box::pin(cluster.mirror.catch_up()).await;
+        }
+        self.read_files().await;
+    }
+
+    pub(crate) async fn refresh_tokens(&self) -> Result<(), ApiError> {
+        if self.cluster.is_some() {
+            self.access.reload(&self.store, &self.notices).await.map_err(storage_failed)?;
+        }
+        Ok(())
+    }
+
+    /// Takes up changes to the config and token files.
+    pub(crate) async fn read_files(self: &Arc<Self>) {
         let engine = self.clone();
         blocking(move || {
             engine.config.refresh(&engine.notices);
@@ -72,7 +96,7 @@ impl Engine {
         loop {
             tokio::time::sleep(FILE_CHECK).await;
             self.path_indexes.expire();
-            self.refresh().await;
+            self.read_files().await;
         }
     }
 
@@ -83,27 +107,35 @@ impl Engine {
 
 /// Serves until `shutdown` or a call of `Drain`, then drains.
 pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Error> {
-    let Options { home, listen, on_demand, launcher, hidden } = options;
+    let Options { home, listen, cluster, on_demand, launcher, hidden } = options;
     let variables: Variables = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
-    let (lock, config, access) = blocking({
-        let home = home.clone();
+    let (lock, access) = blocking({
+        let (home, variables) = (home.clone(), variables.clone());
         move || {
             let lock = Socket::Engine.lock(&home)?.ok_or(Error::AlreadyRunning)?;
-            // SQLite would create it readable by all, and gives its side files the same mode.
-            File::options().create(true).append(true).mode(0o600).open(home.store_file())?;
-            let access = Access::load(home.clone(), &variables)?;
-            Ok::<_, Error>((lock, ConfigSource::load(home, variables, launcher, hidden)?, access))
+            Ok::<_, Error>((lock, Access::load(home, &variables)?))
         }
     })
     .await?;
+    let config = blocking({
+        let home = home.clone();
+        move || ConfigSource::load(home, variables, launcher, hidden)
+    })
+    .await?;
 
-    let store_error = |error| Error::Store { path: home.store_file(), error };
-    let (store, writer) = Store::open(&home.store_file()).await.map_err(store_error)?;
+    let Some(opened) = shutdown.run_until_cancelled(open_store(&home, cluster)).await else { return Ok(()) };
+    let (store, writer, cluster) = opened?;
     let writer = AbortOnDropHandle::new(tokio::spawn(writer.run()));
+    let store_error = |error| match cluster {
+        Some(_) => Error::LeaseLost,
+        None => Error::Store { path: home.store_file(), error },
+    };
     access.admit(store.tokens().await.map_err(store_error)?);
-    let interrupted = store.busy_session_ids().await.map_err(store_error)?;
+    // A cluster's engines adopt these as they find them.
+    let interrupted =
+        if cluster.is_some() { Vec::new() } else { store.busy_session_ids().await.map_err(store_error)? };
     let tcp = match listen {
         Some(exposure) => Some(exposure.bind().await?),
         None => None,
@@ -114,6 +146,7 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         home,
         on_demand,
         store,
+        cluster,
         config,
         access,
         notices: Notices::new(),
@@ -125,33 +158,82 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         observers: Arc::new(Semaphore::new(crate::limits::OBSERVERS)),
         work: Gauge::default(),
         demand: Gauge::default(),
+        calls: Gauge::default(),
         draining: shutdown.child_token(),
         stopping: CancellationToken::new(),
         tasks: TaskTracker::new(),
     });
+    if let Some(cluster) = &engine.cluster {
+        cluster.mirror.exchange().await;
+        engine.read_files().await;
+    }
     for session_id in &interrupted {
         sessions::Handle::of(&engine, session_id);
     }
     engine.tasks.spawn(engine.stopping.clone().run_until_cancelled_owned(engine.clone().follow_files()));
+    crate::metrics::publish_levels();
     engine.tasks.spawn(grpc::serve(engine.clone(), Listeners { socket, tcp }));
 
-    engine.draining.run_until_cancelled(engine.until_unneeded()).await;
-    drain(engine).await;
+    let lease_lost = tokio::select! {
+        () = serve_and_drain(&engine) => false,
+        () = take_part(&engine) => true,
+    };
+    stop(engine).await;
+    if lease_lost {
+        return Err(Error::LeaseLost);
+    }
     // The writer closes the store once the engine is gone. Nothing is lost if that takes too long.
     let _ = timeout(Duration::from_secs(1), writer).await;
     Ok(())
 }
 
-async fn drain(engine: Arc<Engine>) {
+async fn open_store(
+    home: &Home,
+    cluster: Option<ClusterOptions>,
+) -> Result<(Store, Writer, Option<Cluster>), Error> {
+    if let Some(options) = cluster {
+        return Cluster::join(home, options)
+            .await
+            .map(|(store, writer, cluster)| (store, writer, Some(cluster)));
+    }
+    let (file, path) = (home.store_file(), home.store_file());
+    // SQLite would create it readable by all, and gives its side files the same mode.
+    blocking(move || File::options().create(true).append(true).mode(0o600).open(file)).await?;
+    let (store, writer) = Store::open(&path).await.map_err(|error| Error::Store { path, error })?;
+    Ok((store, writer, None))
+}
+
+async fn serve_and_drain(engine: &Engine) {
+    engine.draining.run_until_cancelled(engine.until_unneeded()).await;
     engine.draining.cancel();
     if timeout(DRAIN, engine.work.idle_for(Duration::ZERO)).await.is_err() {
-        tracing::warn!("stopping work that is still running; its turns go on at the next start");
+        tracing::warn!("stopping work that is still running; its turns go on in the next engine");
     }
+    if engine.cluster.is_some() {
+        // Calls that are being answered or passed on would otherwise fail, though the service is still up.
+        let _ = timeout(LAST_CALLS, engine.calls.idle_for(Duration::ZERO)).await;
+    }
+}
+
+/// Returns only if the engine is in a cluster and has lost its lease.
+async fn take_part(engine: &Arc<Engine>) {
+    let Some(cluster) = &engine.cluster else { return std::future::pending().await };
+    tokio::select! {
+        () = cluster.renew_lease() => {}
+        () = cluster::keep_up(engine, cluster) => {}
+    }
+}
+
+async fn stop(engine: Arc<Engine>) {
     engine.stopping.cancel();
+    engine.draining.cancel();
     engine.tasks.close();
     let _ = timeout(CLOSE, async {
         engine.tasks.wait().await;
         engine.store.close().await;
     })
     .await;
+    if let Some(cluster) = &engine.cluster {
+        cluster.leave().await;
+    }
 }

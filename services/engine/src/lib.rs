@@ -2,6 +2,7 @@
 
 mod access;
 mod agent;
+mod cluster;
 mod config;
 mod context;
 mod engine;
@@ -28,13 +29,19 @@ use std::{io, path::PathBuf};
 use myelin_proto::{ApiError, ErrorReason};
 use myelin_service::{Home, blocking, network::Exposure};
 
-pub use crate::{config::ConfigError, engine::run};
+pub use crate::{
+    cluster::{ClusterOptions, migrate_store},
+    config::ConfigError,
+    engine::run,
+};
 
 #[derive(Clone)]
 pub struct Options {
     pub home: Home,
     /// Serve gRPC here as well as on the home's socket.
     pub listen: Option<Exposure>,
+    /// Use PostgreSQL in place of the home's SQLite store.
+    pub cluster: Option<ClusterOptions>,
     /// Stop once nobody is watching and no work runs.
     pub on_demand: bool,
     /// The `myelin` binary, which starts commands inside the sandbox.
@@ -51,6 +58,11 @@ pub enum Error {
     Config(#[from] ConfigError),
     #[error("cannot open {}: {error}", path.display())]
     Store { path: PathBuf, error: myelin_store::Error },
+    #[error("cannot use the database: {0}")]
+    Database(myelin_store::Error),
+    /// All work has been stopped, and the engine can be run again.
+    #[error("the engine's lease ran out")]
+    LeaseLost,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -58,7 +70,12 @@ pub enum Error {
 impl Error {
     /// Starting again would fail in the same way.
     pub fn is_fatal(&self) -> bool {
-        matches!(self, Self::Config(_) | Self::Store { error: myelin_store::Error::TooNew { .. }, .. })
+        matches!(
+            self,
+            Self::Config(_)
+                | Self::Database(_)
+                | Self::Store { error: myelin_store::Error::TooNew { .. }, .. }
+        )
     }
 }
 
@@ -71,5 +88,8 @@ fn new_prompt_id() -> String {
 }
 
 fn storage_failed(error: myelin_store::Error) -> ApiError {
+    if error.is_bad_text() {
+        return ApiError::new(ErrorReason::InvalidArgument, "names and ids cannot hold the character NUL");
+    }
     ApiError::new(ErrorReason::StorageFailed, format!("the store failed: {error}"))
 }

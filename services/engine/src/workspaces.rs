@@ -56,7 +56,7 @@ impl Engine {
     pub(crate) async fn remove_workspace(&self, id: &str) -> Result<(), ApiError> {
         let workspace = Workspace { removed: true, trusted: false, ..self.counted_workspace(id).await? };
         self.store.put_workspace(workspace.clone()).await.map_err(storage_failed)?;
-        self.notices.publish(Kind::WorkspaceRemoved(workspace));
+        self.announce(Kind::WorkspaceRemoved(workspace)).await;
         Ok(())
     }
 
@@ -80,7 +80,7 @@ impl Engine {
             ..old
         };
         self.store.put_workspace(workspace.clone()).await.map_err(storage_failed)?;
-        self.notices.publish(Kind::WorkspaceUpdated(workspace.clone()));
+        self.announce(Kind::WorkspaceUpdated(workspace.clone())).await;
         Ok(workspace)
     }
 
@@ -109,7 +109,7 @@ impl Engine {
 
     pub(crate) async fn add_workspace(&self, workspace: Workspace) -> Result<(), ApiError> {
         self.store.put_workspace(workspace.clone()).await.map_err(storage_failed)?;
-        self.notices.publish(Kind::WorkspaceCreated(workspace));
+        self.announce(Kind::WorkspaceCreated(workspace)).await;
         Ok(())
     }
 

@@ -49,6 +49,7 @@ pub async fn run(peers: Peers, listen: Option<Exposure>, shutdown: CancellationT
     let listeners = Listeners { socket: Socket::Indexer.listen(&home, &lock)?, tcp };
 
     let (engine, shared) = (peers.link(Socket::Engine, ENGINE_PATIENCE), Arc::<Shared>::default());
+    shared.publish_metrics();
     let api = Api::new(engine.clone(), shared.clone());
     let stop = shutdown.child_token();
     let follow = blocking({

@@ -1,8 +1,9 @@
 //! What the follower and the queries know of each other.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use myelin_proto::IndexState;
+use myelin_service::telemetry::metrics;
 use tokio::{
     sync::{Notify, watch},
     time::timeout,
@@ -44,6 +45,20 @@ pub(crate) enum Phase {
 }
 
 impl Shared {
+    pub(crate) fn publish_metrics(self: &Arc<Self>) {
+        let gauge = |name, description, read: fn(&Status) -> u64| {
+            let shared = Arc::downgrade(self);
+            metrics::gauge(name, description, move || Some(read(&shared.upgrade()?.status.borrow().clone())));
+        };
+        gauge("myelin.index.following", "1 while the index keeps up with the engine's feed", |status| {
+            (status.phase == Phase::Following).into()
+        });
+        gauge("myelin.index.lag", "Changes that have arrived and are not in the index yet", |status| {
+            status.received.saturating_sub(status.committed)
+        });
+        gauge("myelin.index.documents", "Passages in the index", |status| status.state().documents);
+    }
+
     /// The index with every change up to the number `head`, or else marked as stale.
     pub(crate) async fn fresh(&self, head: u64) -> (Option<Snapshot>, IndexState) {
         let mut status = self.status.subscribe();

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::harness::{Call, Json, Model, Reply, Server, Site};
 
-fn fixture(name: &str) -> PathBuf {
+pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/system/formats").join(name)
 }
 
@@ -27,7 +27,7 @@ fn assert_holds(actual: &Value, expected: &Value, at: &str) {
     }
 }
 
-async fn assert_reads_as_recorded(server: &Server, version: u32) {
+pub async fn assert_reads_as_recorded(server: &Server, version: u32) {
     let recorded = std::fs::read(fixture(&format!("{version}.json"))).unwrap();
     for (path, expected) in serde_json::from_slice::<Map<String, Value>>(&recorded).unwrap() {
         assert_holds(&server.api.get(&path).await, &expected, &path);

@@ -28,7 +28,7 @@ fn client(roots: Option<Certificate>) -> Client {
 }
 
 impl Api {
-    pub(super) fn new(address: watch::Receiver<Option<String>>) -> Self {
+    pub fn new(address: watch::Receiver<Option<String>>) -> Self {
         Self { http: client(None), address, token: None }
     }
 

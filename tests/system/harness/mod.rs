@@ -14,6 +14,7 @@ mod api;
 mod follow;
 mod grpc;
 mod model;
+pub mod postgres;
 pub mod process;
 mod script;
 mod server;
@@ -33,7 +34,7 @@ pub use self::{
     grpc::Grpc,
     model::Model,
     script::{Call, Gate, Reply},
-    server::{Role, Server},
+    server::{Role, Server, collect},
     session::{Session, Turn},
     site::{API_KEY, Outcome, Site},
     socket::{Socket, V1, V3},

@@ -30,6 +30,11 @@ pub fn signal(pid: Pid, signal: Signal) {
     kill_process(pid, signal).unwrap();
 }
 
+/// One that no other test has, so that any port on it is free.
+pub fn own_loopback_address() -> std::net::Ipv4Addr {
+    [127, rand::random_range(1..255), rand::random(), rand::random_range(1..255)].into()
+}
+
 /// The most memory that the process has ever held.
 pub fn peak_memory_mib(pid: Pid) -> u64 {
     status(pid, "VmHWM").unwrap().trim_end_matches(" kB").parse::<u64>().unwrap() >> 10

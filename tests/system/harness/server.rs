@@ -162,7 +162,7 @@ impl Drop for Server {
     }
 }
 
-async fn collect(stream: impl AsyncRead + Unpin, log: Arc<Mutex<String>>) {
+pub async fn collect(stream: impl AsyncRead + Unpin, log: Arc<Mutex<String>>) {
     let mut lines = BufReader::new(stream).lines();
     while let Some(line) = lines.next_line().await.unwrap() {
         log.lock().extend([&line, "\n"]);

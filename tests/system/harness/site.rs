@@ -13,7 +13,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{Model, eventually, within};
+use super::{Model, eventually, postgres, within};
 
 pub const API_KEY: &str = "sk-scripted-4f1c9a7be2d05836";
 
@@ -47,7 +47,11 @@ impl Site {
             fs::create_dir(scratch.path().join(name)).unwrap();
             scratch.path().join(name).canonicalize().unwrap()
         });
-        Self { model: Model::start().await, home, project, variables: Vec::new(), scratch }
+        let mut variables = Vec::new();
+        if let Ok(server) = env::var("MYELIN_TEST_POSTGRES") {
+            variables.push(("MYELIN_DATABASE".to_owned(), postgres::new_database(&server).await));
+        }
+        Self { model: Model::start().await, home, project, variables, scratch }
     }
 
     /// Writes `config.toml`: `settings`, and then the scripted model.
@@ -72,8 +76,9 @@ impl Site {
         self
     }
 
-    /// Starts from a copy of this store file.
-    pub fn with_store(self, file: &Path) -> Self {
+    /// Starts from a copy of this SQLite store.
+    pub fn with_store(mut self, file: &Path) -> Self {
+        self.variables.retain(|(name, _)| name != "MYELIN_DATABASE");
         fs::write(self.store_file(), fs::read(file).unwrap()).unwrap();
         self
     }
@@ -117,13 +122,20 @@ impl Site {
 
     pub async fn open_store(&self) -> AnyConnection {
         sqlx::any::install_default_drivers();
-        AnyConnection::connect(&format!("sqlite:{}", self.store_file().display())).await.unwrap()
+        let shared = self.variables.iter().find(|(name, _)| name == "MYELIN_DATABASE");
+        let url = shared.map_or(format!("sqlite:{}", self.store_file().display()), |(_, url)| url.clone());
+        AnyConnection::connect(&url).await.unwrap()
     }
 
     /// Starts `myelin` in the project, with all three streams piped.
     pub fn spawn(&self, arguments: &[&str]) -> Child {
+        self.command(arguments).spawn().unwrap()
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
         let binary = env::var_os("MYELIN_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_myelin").into());
-        Command::new(binary)
+        let mut command = Command::new(binary);
+        command
             .args(arguments)
             .current_dir(&self.project)
             .env_clear()
@@ -135,9 +147,8 @@ impl Site {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
-            .kill_on_drop(true)
-            .spawn()
-            .unwrap()
+            .kill_on_drop(true);
+        command
     }
 
     /// Runs `myelin` to its end.

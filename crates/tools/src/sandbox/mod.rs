@@ -83,6 +83,9 @@ impl Sandbox {
             }
         }
         settings.hidden.retain(|path| !path.starts_with(&settings.home));
+        // What a hidden folder holds cannot be covered again.
+        settings.hidden.sort();
+        settings.hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         let executable = platform::Executable::open(&settings.launcher);
         Self { settings, executable, mechanism: OnceCell::new(), leftovers: Mutex::default() }
     }

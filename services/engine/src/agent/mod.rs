@@ -132,6 +132,10 @@ pub(crate) struct Core {
 }
 
 impl Core {
+    pub(crate) fn tool_call_of(&self, job: JobId) -> Option<&str> {
+        if let JobKind::Tool { call_id } = &self.jobs.get(&job)?.kind { Some(call_id) } else { None }
+    }
+
     pub(crate) fn new(timeline: Timeline, config: Arc<Config>, now_ms: i64) -> Self {
         Self {
             timeline,

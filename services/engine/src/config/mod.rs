@@ -136,6 +136,10 @@ fn parse(home: &Home, text: &str) -> Result<ConfigFile, ConfigError> {
     ConfigFile::parse(text).map_err(|problem| ConfigError { path: home.config_file(), problem })
 }
 
+pub(crate) fn is_valid(text: &[u8]) -> bool {
+    str::from_utf8(text).is_ok_and(|text| ConfigFile::parse(text).is_ok())
+}
+
 fn assemble(
     home: &Home,
     file: ConfigFile,

@@ -7,10 +7,7 @@ use serde_json::Map;
 use tonic::{Request, Response};
 
 use super::{Api, Reply};
-use crate::{
-    blocking,
-    config::{Config, Draft},
-};
+use crate::config::{Config, Draft};
 
 impl Api {
     async fn fresh_config(&self) -> Arc<Config> {
@@ -22,8 +19,7 @@ impl Api {
         &self,
         change: impl FnOnce(&mut Draft) -> Result<(), ApiError> + Send + 'static,
     ) -> Result<Arc<Config>, ApiError> {
-        let engine = self.0.clone();
-        blocking(move || engine.config.edit(&engine.notices, change)).await
+        self.edit_settings(|engine| engine.config.edit(&engine.notices, change)).await
     }
 }
 

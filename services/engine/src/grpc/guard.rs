@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use http::{HeaderMap, request::Parts};
+use http::{HeaderMap, Request, Response, request::Parts};
 use myelin_proto::{ApiError, ErrorReason, Role};
-use myelin_service::{Credential, grpc::Guard};
-use tonic::Status;
+use myelin_service::{
+    Credential,
+    grpc::{Guard, serve_with},
+};
+use tonic::{Status, body::Body, service::Routes};
 
-use super::Api;
+use super::{Api, forward};
 use crate::{access::Caller, engine::Engine, gauge::Hold};
 
 /// A method that is not listed needs the role admin.
@@ -71,8 +74,9 @@ async fn identify(engine: &Arc<Engine>, headers: &HeaderMap) -> Result<Caller, A
     if let Some(caller) = engine.access.identify(secret) {
         return Ok(caller);
     }
-    // The token file may have changed a moment ago.
-    engine.refresh().await;
+    // The token may have been made a moment ago, in the file or through another engine.
+    engine.read_files().await;
+    engine.refresh_tokens().await?;
     engine.access.identify(secret).ok_or_else(unauthenticated)
 }
 
@@ -84,5 +88,11 @@ impl Guard for Api {
         caller.require(role_needed(request.uri.path()))?;
         request.extensions.insert(caller);
         Ok(self.0.demand.hold())
+    }
+
+    async fn dispatch(&self, request: Request<Body>, own: Routes) -> Response<Body> {
+        let Some(cluster) = &self.0.cluster else { return serve_with(own, request).await };
+        let _call = self.0.calls.hold();
+        Box::pin(forward::dispatch(&self.0, cluster, request, own)).await.unwrap_or_else(Status::into_http)
     }
 }

@@ -7,6 +7,7 @@ mod conversation;
 mod debug;
 mod feed;
 mod files;
+mod forward;
 mod guard;
 mod host;
 mod import;
@@ -41,7 +42,7 @@ use myelin_proto::{
 use myelin_service::grpc::{Listeners, Services};
 use tonic::{Request, Response, Status};
 
-use crate::{access::Caller, config::Client, engine::Engine, limits, sessions::Handle};
+use crate::{access::Caller, blocking, config::Client, engine::Engine, limits, sessions::Handle};
 
 type Reply<T> = Result<Response<T>, Status>;
 type Streamed<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
@@ -108,6 +109,22 @@ impl Api {
             .spawn(work)
             .await
             .map_err(|error| ApiError::new(ErrorReason::Internal, error.to_string()))?
+    }
+
+    /// Runs a blocking edit of the settings files, for every engine.
+    async fn edit_settings<T: Send + 'static>(
+        &self,
+        edit: impl FnOnce(&Engine) -> Result<T, ApiError> + Send + 'static,
+    ) -> Result<T, ApiError> {
+        let (engine, editor) = (self.0.clone(), self.0.clone());
+        self.to_the_end(async move {
+            let edit = blocking(move || edit(&editor));
+            match &engine.cluster {
+                Some(cluster) => cluster.mirror.edit(edit).await,
+                None => edit.await,
+            }
+        })
+        .await
     }
 
     /// A stream that counts as demand, and ends with an error when `items` does, when its caller's

@@ -37,6 +37,11 @@ impl ServerService for Api {
     }
 
     async fn backup(&self, request: Request<BackupRequest>) -> Reply<BackupResponse> {
+        if self.0.cluster.is_some() {
+            return Err(
+                ApiError::new(ErrorReason::Unsupported, "the store is in PostgreSQL; use pg_dump").into()
+            );
+        }
         let path = request.into_inner().path;
         if !Path::new(&path).is_absolute() {
             return Err(ApiError::invalid("path", "must be an absolute path").into());

@@ -19,10 +19,15 @@ impl Api {
             return self.0.session(&id).await.map(Some);
         }
         let latest = ListSessionsRequest { page_size: 1, archived: Some(false), ..Default::default() };
-        Ok(self.0.list_sessions(latest).await?.sessions.pop())
+        let Some(session) = self.0.list_sessions(latest).await?.sessions.pop() else { return Ok(None) };
+        // A call that names no session was not passed to any owner.
+        let is_elsewhere =
+            self.0.claim(&session.id).await.is_err_and(|error| error.reason == ErrorReason::Unavailable);
+        Ok((!is_elsewhere).then_some(session))
     }
 
     async fn mcp_file(&self) -> Result<McpFile, ApiError> {
+        self.0.refresh().await;
         let home = self.0.home.clone();
         blocking(move || McpFile::read(&home)).await
     }
@@ -31,13 +36,13 @@ impl Api {
         &self,
         change: impl FnOnce(&mut McpFile) -> Result<(), ApiError> + Send + 'static,
     ) -> Result<McpServerList, ApiError> {
-        let (engine, home) = (self.0.clone(), self.0.home.clone());
+        let home = self.0.home.clone();
         let edit = move || {
             let mut file = McpFile::read(&home)?;
             change(&mut file)?;
             file.write().map(|()| file.list())
         };
-        blocking(move || engine.config.exclusively(edit)).await
+        self.edit_settings(|engine| engine.config.exclusively(edit)).await
     }
 }
 

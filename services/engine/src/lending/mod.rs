@@ -136,6 +136,10 @@ impl Lenders {
         self.present().iter().flat_map(|lender| lender.state.lock().tools.clone()).collect()
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.present().is_empty()
+    }
+
     pub(crate) fn has(&self, id: &str) -> bool {
         self.present().iter().any(|lender| lender.state.lock().id.as_deref() == Some(id))
     }

@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     agent::{Action, Core, Round},
+    cluster::Claim,
     engine::Engine,
     gauge::Hold,
     now_ms, storage_failed,
@@ -26,11 +27,15 @@ const TICK: Duration = Duration::from_secs(30);
 const STORAGE_RETRY: Duration = Duration::from_secs(1);
 /// How long an idle session keeps its MCP servers, which may hold state such as a browser's.
 const MCP_IDLE: Duration = Duration::from_secs(15 * 60);
+/// How often a session of a draining engine sees whether it can go to another.
+const HANDOVER_RETRY: Duration = Duration::from_millis(20);
 const ROUND_INPUTS: usize = 256;
 
 pub(super) struct Actor {
     pub(super) engine: Arc<Engine>,
     pub(super) session_id: String,
+    /// Held in a cluster.
+    claim: Option<Claim>,
     pub(super) core: Core,
     pub(super) journal: Journal,
     pub(super) watchers: Watchers,
@@ -48,6 +53,7 @@ pub(super) struct Actor {
 pub(super) async fn run(engine: Arc<Engine>, session_id: String, mut commands: mpsc::Receiver<Command>) {
     let mut was_busy = false;
     let outcome = async {
+        let claim = engine.claim(&session_id).await?;
         let restored = restore::load(&engine.store, &session_id).await?;
         let mut actor = Actor {
             stored: Stored::from(&restored),
@@ -57,6 +63,7 @@ pub(super) async fn run(engine: Arc<Engine>, session_id: String, mut commands: m
             jobs: Jobs::new(engine.clone()),
             engine: engine.clone(),
             session_id: session_id.clone(),
+            claim,
             demand: None,
             work: None,
             announced: false,
@@ -110,6 +117,7 @@ impl Actor {
         self.try_repair().await?;
         loop {
             let wait = self.stored.repair.map(|_| STORAGE_RETRY).or_else(|| self.core.grace_left());
+            let wait = if self.would_hand_over() { Some(HANDOVER_RETRY) } else { wait };
             if let Some(due) = wait.map(|wait| Instant::now() + wait).filter(|due| *due < timer.deadline()) {
                 timer.as_mut().reset(due);
             }
@@ -153,6 +161,9 @@ impl Actor {
                 return Ok(());
             }
             if ticked && self.rest() && engine.sessions.remove_if_unused(&self.session_id, mailbox) {
+                return Ok(());
+            }
+            if ticked && self.hand_over() {
                 return Ok(());
             }
             if ticked {
@@ -265,6 +276,24 @@ impl Actor {
         self.watchers.publish(updates);
     }
 
+    /// Lenders and terminals cannot follow a session, so it stays with them to the end.
+    fn would_hand_over(&self) -> bool {
+        self.claim.is_some()
+            && self.engine.draining.is_cancelled()
+            && !self.core.has_jobs()
+            && self.jobs.lenders.is_empty()
+            && !self.has_terminals()
+    }
+
+    fn hand_over(&self) -> bool {
+        let owned = self.engine.cluster.as_ref().zip(self.claim.as_ref()).filter(|_| self.would_hand_over());
+        owned.is_some_and(|(cluster, claim)| cluster.ownership.hand_over(&self.session_id, claim))
+    }
+
+    fn has_terminals(&self) -> bool {
+        !self.engine.terminals.of_session(&self.session_id).is_empty()
+    }
+
     /// Frees what an idle session does not need, and says whether it could leave memory altogether.
     fn rest(&mut self) -> bool {
         let quiet = Duration::from_millis(u64::try_from(now_ms() - self.stored.touched_at_ms).unwrap_or(0));
@@ -279,6 +308,7 @@ impl Actor {
         // A turn that waits stays, since taking it up again would cost a commit.
         is_idle
             && !self.jobs.mcp.has_connections()
+            && !(self.claim.is_some() && self.has_terminals())
             && !self.core.timeline().state().agents.iter().any(|agent| agent.is_busy())
     }
 }

@@ -60,8 +60,8 @@ impl Actor {
             // Most sessions never had a folder.
             let _ = blocking(|| std::fs::remove_dir_all(folder)).await;
             self.engine
-                .notices
-                .publish(watch_server_response::Kind::SessionDeleted(self.core.timeline().session().clone()));
+                .announce(watch_server_response::Kind::SessionDeleted(self.core.timeline().session().clone()))
+                .await;
         }
         for caller in self.deletions.drain(..) {
             let _ = caller.send(outcome.clone());

@@ -13,7 +13,7 @@ use super::{not_found, restore};
 use crate::{
     agent::{Core, SessionPatch},
     engine::Engine,
-    limits, now_ms, storage_failed,
+    limits, notices, now_ms, storage_failed,
 };
 
 const DEFAULT_PAGE: u32 = 100;
@@ -63,7 +63,9 @@ impl Engine {
         let round = core.end_round();
         let events: Vec<&Event> = round.updates.iter().filter_map(|update| update.event.as_ref()).collect();
         let (state, session) = (core.timeline().state(), core.timeline().session());
+        let notices = notices::of_events(&events, session);
         let commit = Commit {
+            notices: &notices,
             after: 0,
             copy_of,
             state,
@@ -78,10 +80,8 @@ impl Engine {
             }
             other => storage_failed(other),
         })?;
-        for event in events {
-            self.notices.publish_event(event, session);
-            self.tap.publish(&session.id, [event]);
-        }
+        self.announce_committed(notices);
+        self.tap.publish(&session.id, events);
         Ok(session.clone())
     }
 

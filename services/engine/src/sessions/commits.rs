@@ -8,7 +8,7 @@ use super::{
     journal::Journal,
     restore::{self, Restored},
 };
-use crate::{now_ms, storage_failed};
+use crate::{notices, now_ms, storage_failed};
 
 /// What the store has of the session.
 pub(super) struct Stored {
@@ -43,16 +43,28 @@ impl Actor {
         // A checkpoint is small between turns, and spares a later load all the log before it.
         let checkpoint = self.stored.repair == Some(Repair::SkipDamage)
             || items.iter().any(|item| matches!(item.kind, Some(item::Kind::FinishedTurn(_))));
-        let commit =
-            Commit { after: self.stored.position, copy_of: None, state, events, items, checkpoint, at_ms };
-        self.engine.store.commit(commit).await.map_err(storage_failed).inspect_err(|error| {
+        let notices = notices::of_events(events, self.core.timeline().session());
+        let commit = Commit {
+            notices: &notices,
+            after: self.stored.position,
+            copy_of: None,
+            state,
+            events,
+            items,
+            checkpoint,
+            at_ms,
+        };
+        let stored = crate::metrics::observe_commit(self.engine.store.commit(commit), events);
+        stored.await.map_err(storage_failed).inspect_err(|error| {
             if self.stored.repair.is_none() {
                 tracing::error!(session = self.session_id, %error, "a commit failed");
             }
         })?;
         (self.stored.position, self.stored.touched_at_ms) = (state.position, at_ms);
-        for event in events {
-            self.engine.notices.publish_event(event, self.core.timeline().session());
+        self.engine.announce_committed(notices);
+        // An engine that froze after its commit must not start a tool that its successor has given up on.
+        if self.engine.cluster.as_ref().is_some_and(|cluster| !cluster.has_lease()) {
+            return Err(storage_failed(myelin_store::Error::Fenced));
         }
         Ok(())
     }

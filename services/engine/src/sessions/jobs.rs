@@ -25,7 +25,7 @@ use crate::{
     engine::Engine,
     lending::Lenders,
     site::{Site, Surroundings},
-    work::{self, Reporter, model::Question, summary::Compaction, tool::Signals},
+    work::{self, Reporter, model::Question, spans::Spans, summary::Compaction, tool::Signals},
 };
 
 const REPORTS: usize = 256;
@@ -43,8 +43,7 @@ pub(super) struct Jobs {
     pub(super) surroundings: Arc<OnceCell<Surroundings>>,
     /// What the user has been warned of, which the next turn will find again.
     warned: HashSet<String>,
-    /// By prompt id.
-    turn_spans: HashMap<String, Span>,
+    spans: Spans,
 }
 
 struct Running {
@@ -55,7 +54,7 @@ struct Running {
 impl Jobs {
     pub(super) fn new(engine: Arc<Engine>) -> Self {
         let (reporting, reports) = mpsc::channel(REPORTS);
-        let (running, contexts, mcp, surroundings, warned, turn_spans) = Default::default();
+        let (running, contexts, mcp, surroundings, warned, spans) = Default::default();
         Self {
             engine,
             reports,
@@ -67,12 +66,12 @@ impl Jobs {
             mcp,
             surroundings,
             warned,
-            turn_spans,
+            spans,
         }
     }
 
     pub(super) fn trace(&mut self, prompt_id: String, cause: &Span) {
-        self.turn_spans.insert(prompt_id, info_span!(parent: cause, "turn"));
+        self.spans.expect_prompt(prompt_id, cause);
     }
 
     /// False for a warning that has been given before.
@@ -103,6 +102,7 @@ impl Jobs {
     ) -> Result<(), ApiError> {
         for event in events {
             self.lenders.reach(event.position);
+            self.spans.follow(core, event);
             match event.kind {
                 Some(Kind::CompactionEnded(_) | Kind::TurnsRemoved(_)) => {
                     self.contexts.forget(&event.agent_id)
@@ -160,7 +160,7 @@ impl Jobs {
             discarded_calls: self.contexts.discarded_calls.clone(),
             agent,
         };
-        let span = info_span!(parent: self.turn_span(core, agent_id), "model");
+        let span = self.spans.turn(agent_id);
         let failure =
             ModelFailure { failure: Failure::new(FailureKind::Internal, PANICKED), retry_after: None };
         self.spawn(job, span, Report::ModelFailed(failure), |signals, reporter| async move {
@@ -190,7 +190,7 @@ impl Jobs {
             kept_tokens: context::estimate(all.get(messages.len()..).unwrap_or_default()),
             messages,
         };
-        let span = info_span!(parent: self.turn_span(core, agent_id), "compaction");
+        let span = info_span!(parent: self.spans.turn(agent_id).id(), "compaction");
         self.spawn(
             job,
             span,
@@ -207,8 +207,7 @@ impl Jobs {
     }
 
     fn run_tool(&mut self, core: &Core, job: JobId, agent_id: &str, work: ToolWork) {
-        let (site, span) =
-            (self.site(core, agent_id), info_span!(parent: self.turn_span(core, agent_id), "tool"));
+        let (site, span) = (self.site(core, agent_id), self.spans.tool(agent_id, core.tool_call_of(job)));
         let on_panic = Report::ToolFinished(Box::new(Err(PANICKED.to_owned()).into()));
         self.spawn(job, span, on_panic, |signals, reporter| async move {
             work::tool::run(site, work, signals, &reporter)
@@ -241,18 +240,12 @@ impl Jobs {
         self.tasks.spawn(task.instrument(span));
     }
 
-    /// A subagent's work belongs to the main agent's turn.
-    fn turn_span(&self, core: &Core, agent_id: &str) -> Option<tracing::Id> {
-        let prompts = [agent_id, MAIN_AGENT].map(|id| core.timeline().agent(id)?.running_prompt());
-        prompts.into_iter().flatten().find_map(|prompt| self.turn_spans.get(&prompt.id)?.id())
-    }
-
     /// Drops what belonged to jobs, turns and subagents that have ended.
     pub(super) fn tidy(&mut self, core: &Core) {
         while let Some(ended) = self.tasks.try_join_next() {
             ended.ok().and_then(|job| self.running.remove(&job));
         }
-        self.turn_spans.retain(|prompt_id, _| core.open_prompt(prompt_id).is_some());
+        self.spans.tidy(core);
         self.contexts.retain(|id| {
             id == MAIN_AGENT || core.timeline().agent(id).is_some_and(AgentTimeline::is_occupied)
         });

@@ -27,8 +27,10 @@ use self::actor::Actor;
 pub(crate) use self::watch::watch;
 use crate::{
     agent::{Core, Submission},
+    cluster::{Claim, Place},
     engine::Engine,
     site::Site,
+    storage_failed,
 };
 
 const MAILBOX: usize = 256;
@@ -70,6 +72,20 @@ fn stopped() -> ApiError {
 
 fn not_found(session_id: &str) -> ApiError {
     ApiError::new(ErrorReason::SessionNotFound, format!("there is no session {session_id:?}"))
+}
+
+impl Engine {
+    /// In a cluster, makes this engine the session's owner.
+    pub(crate) async fn claim(&self, session_id: &str) -> Result<Option<Claim>, ApiError> {
+        let Some(cluster) = &self.cluster else { return Ok(None) };
+        match cluster.ownership.place(session_id).await.map_err(storage_failed)? {
+            Place::Here(claim) => Ok(Some(claim)),
+            Place::Nowhere => Err(not_found(session_id)),
+            Place::Elsewhere(_) => {
+                Err(ApiError::new(ErrorReason::Unavailable, "another engine has the session; try again"))
+            }
+        }
+    }
 }
 
 impl Registry {

@@ -1,8 +1,12 @@
+//! These run on SQLite, or with `MYELIN_TEST_POSTGRES` on new databases at that URL, which names none.
+
 use myelin_proto::{Event, FeedCursor, Item, Session, SessionState, Turn, TurnEnded, event, item};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
 use super::*;
+
+const POSTGRES: &str = "MYELIN_TEST_POSTGRES";
 
 struct Fixture {
     store: Store,
@@ -13,8 +17,26 @@ struct Fixture {
 /// The folder's name holds what a URL would read as syntax.
 async fn open() -> Fixture {
     let folder = TempDir::with_prefix("a b?c#d%41é").unwrap();
-    let (store, writer) = Store::open(&folder.path().join("store.db")).await.unwrap();
+    let (store, writer) = open_in(&folder).await.unwrap();
     Fixture { store, folder, _writer: JoinSet::from_iter([writer.run()]) }
+}
+
+async fn open_in(folder: &TempDir) -> Result<(Store, Writer)> {
+    if std::env::var_os(POSTGRES).is_none() {
+        return Store::open(&folder.path().join("store.db")).await;
+    }
+    join(folder).await.map(|(store, writer, _)| (store, writer))
+}
+
+/// The database is named after the folder.
+async fn join(folder: &TempDir) -> Result<(Store, Writer, Lease)> {
+    let server = std::env::var(POSTGRES).expect(POSTGRES);
+    let name = format!("test_{}", crc32fast::hash(folder.path().as_os_str().as_encoded_bytes()));
+    // It exists from the second time on.
+    let create = sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}")));
+    let _ = create.execute(&leases::pool(&format!("{server}/postgres"), 1)?).await;
+    Store::join(&format!("{server}/{name}"), Applicant { address: "", token: "any", predecessor: "none" })
+        .await
 }
 
 /// Commits turn `position - 1` of a session as one event that spans two numbers.
@@ -34,6 +56,7 @@ async fn commit(store: &Store, id: &str, after: u64, position: u64) -> Result<()
             items: &items,
             checkpoint: true,
             at_ms: 0,
+            notices: &[],
         })
         .await
 }
@@ -47,7 +70,7 @@ async fn a_stale_commit_fails_alone() {
     assert!(matches!(outcomes, (Ok(()), Err(Error::Conflict), Ok(()))), "{outcomes:?}");
     assert_eq!(store.head("a").await.unwrap().unwrap().position, 1);
     assert_eq!(store.count_sessions(&SessionFilter::default()).await.unwrap(), 3);
-    assert!(folder.path().join("store.db").exists());
+    assert!(store.is_shared || folder.path().join("store.db").exists());
 }
 
 #[tokio::test]
@@ -84,7 +107,7 @@ async fn a_page_stops_at_a_whole_turn_past_its_bytes() {
 async fn a_newer_store_is_refused() {
     let Fixture { store, folder, _writer } = open().await;
     sqlx::raw_sql("INSERT INTO format VALUES (99)").execute(&store.readers).await.unwrap();
-    let outcome = Store::open(&folder.path().join("store.db")).await.map(drop);
+    let outcome = open_in(&folder).await.map(drop);
     assert!(matches!(outcome, Err(Error::TooNew { found: 99 })), "{outcome:?}");
 }
 
@@ -118,6 +141,7 @@ async fn the_feed_tells_of_a_deletion_even_if_the_id_is_used_again() {
             items: &[],
             checkpoint: false,
             at_ms: 0,
+            notices: &[],
         };
         store.commit(commit).await.unwrap();
     };
@@ -136,4 +160,60 @@ async fn the_feed_tells_of_a_deletion_even_if_the_id_is_used_again() {
     for foreign in [FeedCursor { number: 99, ..seen }, FeedCursor { lineage: !seen.lineage, ..seen }] {
         assert!(!store.feed_has(foreign).await.unwrap());
     }
+}
+
+#[tokio::test]
+async fn a_long_log_is_read_whole() {
+    let Fixture { store, folder: _folder, _writer } = open().await;
+    for position in 1..=520 {
+        commit(&store, "a", position - 1, position).await.unwrap();
+    }
+    let entries: Vec<_> = futures_util::TryStreamExt::try_collect(store.entries("a", 8)).await.unwrap();
+    assert!(entries.into_iter().map(|entry| entry.unwrap().events[0].position).eq(9..=520));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_session_has_one_owner_and_an_ended_lease_writes_nothing() {
+    let folder = TempDir::new().unwrap();
+    let (store, writer, lease) = join(&folder).await.unwrap();
+    let (other_store, other_writer, other) = join(&folder).await.unwrap();
+    let _writers = JoinSet::from_iter([writer.run(), other_writer.run()]);
+    commit(&store, "a", 0, 1).await.unwrap();
+    assert!(lease.claim("a").await.unwrap() && !other.claim("a").await.unwrap());
+
+    sqlx::raw_sql("UPDATE engines SET expires_at = now()").execute(&store.readers).await.unwrap();
+    other.end_expired().await.unwrap();
+    assert!(matches!(commit(&store, "a", 1, 2).await, Err(Error::Fenced)));
+    assert!(matches!(lease.renew().await, Err(Error::Fenced)));
+    assert!(other.claim("a").await.unwrap());
+    commit(&other_store, "a", 1, 2).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_follower_of_the_feed_skips_none_of_several_writers_commits() {
+    const EACH: usize = 100;
+    let (folder, mut writers, mut users) = (TempDir::new().unwrap(), JoinSet::new(), JoinSet::new());
+    let (follower, ..) = join(&folder).await.unwrap();
+    for engine in 0..4 {
+        let (store, writer, _) = join(&folder).await.unwrap();
+        writers.spawn(writer.run());
+        users.spawn(async move {
+            for session in 0..EACH {
+                store.delete_session(&format!("{engine}-{session}")).await.unwrap();
+            }
+        });
+    }
+    let (mut cursor, mut seen) = (0, 0);
+    loop {
+        let all_written = users.is_empty();
+        let entries = follower.feed_after(cursor).await.unwrap().entries;
+        (cursor, seen) = (entries.last().map_or(cursor, |last| last.cursor.number), seen + entries.len());
+        if all_written {
+            break;
+        }
+        users.try_join_next().transpose().unwrap();
+    }
+    assert_eq!(seen, 4 * EACH);
 }
