@@ -158,11 +158,17 @@ impl Keeper {
             self.listen(stdout).await;
             future::pending().await
         };
+        let run = async {
+            match self.stop.run_until_cancelled(child.wait()).await {
+                Some(status) => status,
+                None => self.end(&mut child).await,
+            }
+        };
+        // A role that is stopping may still write, and would fail on a closed pipe.
         tokio::select! {
             biased;
             never = listen => never,
-            status = child.wait() => status,
-            () = self.stop.cancelled() => self.end(&mut child).await,
+            status = run => status,
         }
     }
 

@@ -163,7 +163,9 @@ async fn answer(
     }
     head.version = Version::HTTP_11;
     head.uri = head.uri.path_and_query().cloned().map(Into::into).unwrap_or_default();
-    head.headers.extend(host.map(|host| (HOST, host)));
+    if let Some(host) = host {
+        head.headers.insert(HOST, host);
+    }
     let client = head.headers.get(FORWARDED_FOR).and_then(|address| address.to_str().ok()?.parse().ok());
     let peer = Peer { address: client.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), forwarded: true };
 

@@ -153,7 +153,8 @@ fn for_device(request: Request<Body>, client: IpAddr) -> Result<Request<Body>, E
     for name in [CONNECTION, HOST, EXPECT, TE, PROXY_AUTHORIZATION] {
         head.headers.remove(name);
     }
-    head.headers.extend(HeaderValue::try_from(client.to_string()).map(|address| (FORWARDED_FOR, address)));
+    let client = HeaderValue::try_from(client.to_string()).map_err(|_| Error::NotForwardable)?;
+    head.headers.insert(FORWARDED_FOR, client);
     Ok(Request::from_parts(head, body))
 }
 

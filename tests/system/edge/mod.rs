@@ -43,6 +43,23 @@ async fn another_site_is_refused_unless_it_is_configured() {
 }
 
 #[tokio::test]
+async fn behind_a_trusted_proxy_a_ban_falls_on_the_real_client() {
+    let login =
+        async |api: &Api, clients| status_with(api, "/api/v1/meta", ("x-forwarded-for", clients)).await;
+    for (proxies, after_guessing) in [("--trusted-proxy=127.0.0.1", 429), ("--trusted-proxy=127.0.0.9", 200)]
+    {
+        let server = Server::on(Site::new().await, &[proxies]).await;
+        for _ in 0..10 {
+            assert_eq!(login(&server.api.with_token(Some("guess")), "127.0.0.2").await, 401);
+        }
+        // What a client puts before the proxy's own entry counts for nothing.
+        assert_eq!(login(&server.api, "127.0.0.3, 127.0.0.2").await, after_guessing);
+        assert_eq!(login(&server.api, "127.0.0.2, 127.0.0.3").await, 200);
+        server.api.get("/api/v1/meta").await;
+    }
+}
+
+#[tokio::test]
 async fn shutdown_stops_every_role() {
     let mut server = Server::start().await;
     assert_eq!(server.api.post("/api/v1/shutdown", json!({})).await, json!({"ok": true}));

@@ -1,0 +1,78 @@
+//! The switch, and the life of the link.
+
+use super::{Relay, SWITCH, get, link, off, open, set, until_status};
+use crate::harness::{Json, Role, Server, Socket, V1, assert_contains, until};
+
+#[tokio::test]
+async fn switching_off_revokes_the_link_and_the_address_stays() {
+    let relay = Relay::start().await;
+    let server = Server::on(relay.machine().await, &[]).await;
+    assert_eq!(server.api.get(SWITCH).await, off());
+    let on = set(&server.api, true).await.data();
+    let first = open(&server, on["url"].text());
+    assert_eq!(first.url().await, format!("{}/d/{}", relay.url, on["device_id"].text()));
+    assert_eq!(set(&server.api, true).await.data(), on);
+    let socket = Socket::open(&first, V1).await;
+
+    assert_eq!(set(&server.api, false).await.data(), off());
+    socket.closed().await;
+    assert_contains(until_status(&first, 503).await.refusal(50001), "the device is offline");
+    assert_eq!(server.myelin(&["token", "list"]).await.stdout, "");
+
+    let second = open(&server, set(&server.api, true).await.data()["url"].text());
+    assert_eq!(second.url().await, first.url().await);
+    second.get("/api/v1/sessions").await;
+    get(&first, "/api/v1/sessions").await.refusal(40101);
+}
+
+#[tokio::test]
+async fn a_link_outlasts_restarts_until_it_is_revoked() {
+    let relay = Relay::start().await;
+    let (mut server, remote) = relay.device(&[]).await;
+    let (first, address) = (link(&server).await, remote.url().await);
+    until("the address to be printed", async || server.log().contains(&format!("Remote   {address}/\n")))
+        .await;
+    assert_eq!(std::fs::read_to_string(server.home.join("remote-control.link")).unwrap().trim(), first);
+    server.restart().await;
+    assert_eq!(link(&server).await, first);
+
+    let socket = Socket::open(&remote, V1).await;
+    server.myelin(&["token", "revoke", "remote-control"]).await.expect_code(0);
+    socket.closed().await;
+    get(&remote, "/api/v1/sessions").await.refusal(40101);
+    open(&server, set(&server.api, true).await.data()["url"].text()).get("/api/v1/sessions").await;
+}
+
+#[tokio::test]
+async fn a_gateway_that_crashes_comes_back_with_the_switch_as_it_was() {
+    let relay = Relay::start().await;
+    let server = Server::on(relay.machine().await, &[]).await;
+    let on = set(&server.api, true).await.data();
+    until("`up` to hear of it", async || server.log().contains("Remote Control is on.")).await;
+    server.kill(Role::Gateway).await;
+    assert_eq!(link(&server).await, on["url"]);
+
+    set(&server.api, false).await.data();
+    // The gateway tells `up` before it gets round to another request.
+    server.session().await;
+    server.kill(Role::Gateway).await;
+    assert_eq!(server.api.get(SWITCH).await, off());
+}
+
+#[tokio::test]
+async fn a_server_starts_while_its_relay_is_down_and_a_link_left_behind_can_be_revoked() {
+    let mut relay = Relay::start().await;
+    relay.kill().await;
+    let server = Server::on(relay.machine().await, &["--rc"]).await;
+    until("the reason", async || server.api.get(SWITCH).await["error"].to_string().contains("cannot reach"))
+        .await;
+    relay.start_again().await;
+    open(&server, &link(&server).await).get("/api/v1/sessions").await;
+
+    let mut server = Server::on(relay.machine().await, &[]).await;
+    set(&server.api, true).await.data();
+    server.restart().await;
+    assert_contains(&server.myelin(&["token", "list"]).await.stdout, "remote-control\toperator");
+    assert_eq!(set(&server.api, false).await.data(), off());
+    assert_eq!(server.myelin(&["token", "list"]).await.stdout, "");
+}
