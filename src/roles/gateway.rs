@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use myelin_gateway::Gateway;
 use myelin_service::Home;
 use myelin_service::network::Peers;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::network::{self, TlsFlags};
 use super::{Ready, Supervision};
@@ -31,12 +30,11 @@ pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let Flags { gateway, engine, indexer, tls, supervision } = flags;
     let tls = tls.load()?;
     let peers = Peers {
-        home,
+        home: home.clone(),
         engine: network::remote("--engine", &engine, &tls)?,
         indexer: network::remote("--indexer", &indexer, &tls)?,
     };
     super::serve("gateway", supervision, |shutdown| async move {
-        raise_open_file_limit();
         let gateway = Gateway::bind(peers, gateway).await?;
         let successor_args = vec![format!("--port={}", gateway.address().port())];
         supervision.announce(&Ready { url: Some(gateway.url()), successor_args })?;
@@ -47,15 +45,8 @@ pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
                 tracing::error!(%error, "cannot ask the supervisor to stop");
             }
         });
-        tokio::join!(gateway.serve(shutdown.clone()), pass_on);
+        let report = crate::up::link::report(&home, gateway.remote_status(), supervision.supervised);
+        tokio::join!(gateway.serve(shutdown.clone()), pass_on, shutdown.run_until_cancelled(report));
         Ok(())
     })
-}
-
-/// Each connection is an open file, and the usual soft limit is 1,024.
-fn raise_open_file_limit() {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
-        tracing::warn!(%error, "cannot raise the limit on open files");
-    }
 }

@@ -25,6 +25,7 @@ mod edge;
 mod files;
 mod files_git;
 mod formats;
+mod growth;
 mod histories;
 mod import;
 mod limits;

@@ -36,6 +36,8 @@ const ROUTES: &[(&str, Rank)] = &[
     ("GET /healthz", Anyone),
     ("GET /meta", Viewer),
     ("GET /auth", Viewer),
+    ("GET /whoami", Viewer),
+    ("GET S/events", Viewer),
     ("GET /connections", Admin),
     (SHUTDOWN, Admin),
     ("GET /api/v2/sessions", Viewer),

@@ -8,9 +8,9 @@ use crate::harness::{
     Audience, Call, Gate, Json, Pages, Reply, Role, Server, Session, Site, Socket, V1, assert_contains, until,
 };
 
-/// The first half of a record, followed directly by a whole one.
-const TORN: &str = "CAST(substr(body, 1, length(body) / 2) || body AS BLOB)";
-const GARBAGE: &str = "x'ffffffffff'";
+/// The first half of a record. SQLite and PostgreSQL both take these.
+const TORN: &str = "substr(body, 1, length(body) / 2)";
+const GARBAGE: &str = "'garbage'";
 
 /// A stopped server with one session of three turns, and that session's pages.
 async fn stored_session() -> (Server, Session, Pages) {
@@ -38,7 +38,7 @@ async fn assert_usable(server: &Server, session: &Session) -> Vec<String> {
 
 #[tokio::test]
 async fn what_is_derived_from_the_log_is_made_again_when_damaged() {
-    for damage in [GARBAGE, "x''", TORN] {
+    for damage in [GARBAGE, "substr(body, 1, 0)", TORN] {
         for rows in
             ["items SET body = {} WHERE turn = 1", "checkpoints SET body = {}", "sessions SET body = {}"]
         {

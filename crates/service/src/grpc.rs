@@ -112,6 +112,8 @@ impl Services {
         let reflection = || {
             let builder = tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(self.descriptors)
+                // Lets a tool such as grpcurl show the details of an error.
+                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
             self.names.iter().fold(builder, |builder, name| builder.with_service_name(*name))
         };

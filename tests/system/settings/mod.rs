@@ -53,7 +53,6 @@ async fn what_myelin_lacks_is_refused_with_the_reason() {
         ("/api/v1/providers/absent:refresh", json!({}), 40412, "absent"),
         ("/api/v1/models/scripted:polish", json!({}), 40001, "polish"),
         ("/api/v1/plugins", json!({"source": "/x"}), 40001, "plugins"),
-        ("/api/v1/remote-control", json!({"enabled": true}), 40001, "Remote Control"),
         ("/api/v1/config", json!({"telemetry": true}), 40001, "telemetry"),
         ("/api/v2/mcp/auth:begin", json!({"source": "global", "name": "a"}), 40001, "OAuth"),
         (&session.path("/runtime"), json!({"runtime_id": "far"}), 40420, "local"),

@@ -33,25 +33,26 @@ fn page_of(request: &GetTimelineRequest, count: u32) -> (Range<u32>, Direction) 
 }
 
 /// A copy of the state in which only the wanted agent has its running turn, which may be large.
-fn copy_with_turn_of(state: &SessionState, wanted: Option<&str>) -> SessionState {
-    let agents = state.agents.iter().map(|agent| {
-        let AgentTimeline { batch, turn_count, queue_held, .. } = *agent;
-        AgentTimeline {
-            agent: agent.agent.clone(),
-            turns: if wanted == Some(agent.id()) { agent.turns.clone() } else { Vec::new() },
-            prompts: agent.prompts.clone(),
-            interactions: agent.interactions.clone(),
-            tasks: agent.tasks.clone(),
-            todos: agent.todos.clone(),
-            compaction: agent.compaction.clone(),
-            summary: agent.summary.clone(),
-            plan_turns: agent.plan_turns.clone(),
-            batch,
-            turn_count,
-            queue_held,
-            ..AgentTimeline::default()
-        }
-    });
+fn copy_with_turn_of(state: &SessionState, wanted: Option<&str>, only: Option<&str>) -> SessionState {
+    let agents =
+        state.agents.iter().filter(|agent| only.is_none_or(|only| only == agent.id())).map(|agent| {
+            let AgentTimeline { batch, turn_count, queue_held, .. } = *agent;
+            AgentTimeline {
+                agent: agent.agent.clone(),
+                turns: if wanted == Some(agent.id()) { agent.turns.clone() } else { Vec::new() },
+                prompts: agent.prompts.clone(),
+                interactions: agent.interactions.clone(),
+                tasks: agent.tasks.clone(),
+                todos: agent.todos.clone(),
+                compaction: agent.compaction.clone(),
+                summary: agent.summary.clone(),
+                plan_turns: agent.plan_turns.clone(),
+                batch,
+                turn_count,
+                queue_held,
+                ..AgentTimeline::default()
+            }
+        });
     SessionState {
         session: state.session.clone(),
         agents: agents.collect(),
@@ -70,8 +71,11 @@ impl Handle {
         }
         let agent_id = request.agent_id.as_deref().unwrap_or(MAIN_AGENT);
         let with_turn = (request.page_size > 0).then(|| agent_id.to_owned());
+        let only = request.only_agent.then(|| agent_id.to_owned());
         let mut state = self
-            .visit(move |actor| copy_with_turn_of(actor.core.timeline().state(), with_turn.as_deref()))
+            .visit(move |actor| {
+                copy_with_turn_of(actor.core.timeline().state(), with_turn.as_deref(), only.as_deref())
+            })
             .await?;
 
         let (position, mut has_more) = (state.position, false);

@@ -110,6 +110,7 @@ async fn list(
     let mut found = Vec::new();
     let read = async |turn: Option<u32>| {
         let request = GetTimelineRequest {
+            only_agent: false,
             session_id: session_id.clone(),
             agent_id: Some(agent_id.clone()),
             page_size: turn.is_some().into(),

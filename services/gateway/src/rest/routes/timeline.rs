@@ -51,6 +51,7 @@ fn turn_of(id: Text) -> u32 {
 
 fn page_request(session_id: &str, agent_id: &str, turns: u32, cursor: Option<Cursor>) -> GetTimelineRequest {
     GetTimelineRequest {
+        only_agent: false,
         session_id: session_id.to_owned(),
         agent_id: Some(agent_id.to_owned()),
         page_size: turns.min(MAX_PAGE_TURNS),
