@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use crate::harness::{
-    Call, Gate, Json, Reply, Role, Server, Site, Socket, V3, assert_contains,
+    Call, Gate, Json, Model, Reply, Role, Server, Site, Socket, V3, assert_contains,
     process::{self, Signal},
     until, within,
 };
@@ -179,6 +179,20 @@ async fn what_callers_and_models_make_up_gets_no_series() {
     for ops in [gateway, engine] {
         assert!(!ops.get("/metrics").await.unwrap().1.contains("MADEUP"));
     }
+}
+
+#[tokio::test]
+async fn a_call_whose_caller_gives_up_is_counted() {
+    let (server, gateway) = watched_server().await;
+    let (engine, gate) = (gateway.of(Role::Engine), Gate::default());
+    server.model.script(Model::TITLE, [Reply::saying("A title").wait(&gate)]);
+    let session = server.session().await;
+    session.run("hello").await;
+    tokio::select! {
+        answer = session.attempt("/title/generate", json!({})) => panic!("{answer:?}"),
+        () = gate.reached(1) => {}
+    }
+    engine.shows("rpc_server_call_duration_seconds_count", &["CANCELLED"], 1.0).await;
 }
 
 #[tokio::test]

@@ -32,7 +32,9 @@ pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(role: &'static str) 
         .from_env_lossy();
     // These libraries log what may hold secrets: whole frames, and servers' addresses and errors.
     let fixed = ["tungstenite=warn", "rmcp=off", &format!("{LIFECYCLE}=info")].map(str::parse);
-    let filter = fixed.into_iter().flatten().fold(filter, EnvFilter::add_directive);
+    // This one narrates its set-up, which is of use only to someone who asks for it by name.
+    let quiet = (!filter.to_string().contains("opentelemetry")).then(|| "opentelemetry=warn".parse());
+    let filter = fixed.into_iter().chain(quiet).flatten().fold(filter, EnvFilter::add_directive);
     let lines = tracing_subscriber::fmt::layer()
         .with_ansi(false)
         .log_internal_errors(false)
