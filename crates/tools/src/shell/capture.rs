@@ -5,14 +5,13 @@ use std::path::PathBuf;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{ChildStderr, ChildStdout};
-use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
 use super::overflow::Excerpt;
 use super::progress::Throttle;
+use crate::Stream;
 use crate::sandbox::Process;
 use crate::text::unfinished_character;
-use crate::{Progress, Stream};
 
 /// The default capacity of a pipe.
 const CHUNK_BYTES: usize = 64 << 10;
@@ -32,11 +31,11 @@ impl Capture {
     pub(super) fn new(
         process: &mut Process,
         session_dir: PathBuf,
-        progress: mpsc::Sender<Progress>,
+        throttle: Throttle,
     ) -> Result<Self, String> {
         let (stdout, stderr) = process.take_output().ok_or("The command has no output pipes.")?;
         let pipes = Pipes { stdout: Pipe::new(stdout), stderr: Pipe::new(stderr) };
-        Ok(Self { pipes, throttle: Throttle::new(progress), excerpt: Excerpt::new(session_dir) })
+        Ok(Self { pipes, throttle, excerpt: Excerpt::new(session_dir) })
     }
 
     /// Safe to cancel, unlike `handle`. Never resolves once there is nothing more to do.

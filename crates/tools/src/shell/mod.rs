@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::capture::Capture;
+use self::progress::Throttle;
 use crate::call::{Arguments, require_text};
 use crate::local::{CANCELLED, LocalTool};
 use crate::sandbox::{Exit, GRACE, Process};
@@ -122,7 +123,8 @@ impl Bash {
         let arguments = vec!["-c".to_owned(), self.command.clone()];
         let start = workspace.spawn("bash", arguments, move |workspace| call.target(workspace), approved);
         let mut process = cancel.run_until_cancelled(start).await.ok_or(CANCELLED)??;
-        let mut capture = Capture::new(&mut process, workspace.session_dir.clone(), progress)?;
+        let throttle = Throttle::new(progress, &self.command);
+        let mut capture = Capture::new(&mut process, workspace.session_dir.clone(), throttle)?;
 
         let started = Instant::now();
         let mut deadline = pin!(self.expiry(detached));

@@ -9,6 +9,8 @@ use crate::text::head;
 use crate::{Progress, Stream};
 
 const INTERVAL: Duration = Duration::from_millis(50);
+/// Viewers are sent the whole call again with each message, so a longer command waits that much longer.
+const COMMAND_BYTES_PER_INTERVAL: usize = 4 << 10;
 const MESSAGE_BYTES: usize = 16 << 10;
 /// How long a finished command waits for room for its last messages.
 const LAST_WAIT: Duration = Duration::from_millis(250);
@@ -18,6 +20,7 @@ pub(super) struct Throttle {
     sender: mpsc::Sender<Progress>,
     /// At most one message per stream, oldest first.
     waiting: Vec<Waiting>,
+    interval: Duration,
     next_send: Instant,
 }
 
@@ -27,8 +30,9 @@ struct Waiting {
 }
 
 impl Throttle {
-    pub(super) fn new(sender: mpsc::Sender<Progress>) -> Self {
-        Self { sender, waiting: Vec::new(), next_send: Instant::now() }
+    pub(super) fn new(sender: mpsc::Sender<Progress>, command: &str) -> Self {
+        let interval = INTERVAL * command.len().div_ceil(COMMAND_BYTES_PER_INTERVAL) as u32;
+        Self { sender, waiting: Vec::new(), interval, next_send: Instant::now() }
     }
 
     pub(super) fn push(&mut self, stream: Stream, text: &str) {
@@ -62,7 +66,7 @@ impl Throttle {
 
     /// Sends the oldest waiting message if the receiver has room.
     pub(super) fn send(&mut self) {
-        self.next_send = Instant::now() + INTERVAL;
+        self.next_send = Instant::now() + self.interval;
         if !self.waiting.is_empty()
             && let Ok(permit) = self.sender.try_reserve()
         {

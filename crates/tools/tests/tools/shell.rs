@@ -46,6 +46,16 @@ async fn output_and_status_are_reported() {
 }
 
 #[tokio::test]
+async fn a_long_command_reports_less_often_and_loses_nothing() {
+    let command = format!("for n in $(seq 30); do echo $n; sleep 0.05; done # {}", "x".repeat(80 << 10));
+    let start = std::time::Instant::now();
+    let (outcome, progress) = with_progress(&Scene::new(), &command).await;
+    // One a second, besides the first and the last.
+    assert!(progress.len() as u64 <= start.elapsed().as_secs() + 2, "{progress:?}");
+    assert_eq!(progress.into_iter().map(|progress| progress.text).collect::<String>(), outcome.output);
+}
+
+#[tokio::test]
 async fn progress_arrives_before_the_result() {
     let (_, progress) = with_progress(&Scene::new(), "echo out; echo err >&2").await;
     assert_eq!(progress.len(), 2);
