@@ -7,7 +7,8 @@ const TICK: Duration = Duration::from_millis(10);
 
 pub(crate) struct Processes(Vec<u32>);
 
-/// A reading of the CPU time used so far.
+/// A reading of the CPU time used so far. The default is that of processes yet to start.
+#[derive(Default)]
 pub(crate) struct CpuClock {
     /// Exact, but a thread's time is gone once the thread is.
     threads: HashMap<u32, Duration>,

@@ -1,16 +1,14 @@
 //! Sessions are created without turns. Run it at two sizes to see what depends on their number.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use clap::Args;
 use serde::{Serialize, de::IgnoredAny};
-use tokio::time::sleep;
 
 use super::at_least;
 use crate::{
     api::Page,
     bench::{Bench, many},
+    processes::CpuClock,
     report::{Report, percentile},
 };
 
@@ -33,16 +31,7 @@ impl Stored {
         report.mebibytes("memory after creating", bench.server.processes().memory());
         bench.server.settle().await;
 
-        let mut starts = Vec::new();
-        for _ in 0..RESTARTS {
-            starts.extend(bench.server.restart().await?);
-        }
-        if !starts.is_empty() {
-            report.millis("time to ready", percentile(&mut starts, 50));
-            sleep(Duration::from_secs(1)).await;
-            bench.server.settle().await;
-            report.mebibytes("idle memory after a restart", bench.server.processes().memory());
-        }
+        measure_starts(bench, report).await?;
 
         let middle = &sessions[self.sessions / 2].id;
         for (name, path, length) in [
@@ -64,4 +53,20 @@ impl Stored {
         }
         Ok(())
     }
+}
+
+async fn measure_starts(bench: &mut Bench, report: &mut Report) -> Result<()> {
+    let (mut times, mut cpus, mut memories) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..RESTARTS {
+        let Some(time) = bench.server.restart().await? else { return Ok(()) };
+        bench.server.settle().await;
+        let processes = bench.server.processes();
+        times.push(time);
+        cpus.push(processes.cpu_clock().since(&CpuClock::default()));
+        memories.push(processes.memory());
+    }
+    report.millis("time to ready", percentile(&mut times, 50));
+    report.millis("server CPU from its start until idle", percentile(&mut cpus, 50));
+    report.mebibytes("idle memory", percentile(&mut memories, 50));
+    Ok(())
 }
