@@ -11,11 +11,7 @@ use super::metrics::{self, Histogram};
 use super::{KeyValue, OTHER, adopt_parent, conclude, describe, is_on, rename};
 
 static DURATION: LazyLock<Histogram<f64>> = LazyLock::new(|| {
-    metrics::seconds(
-        "rpc.server.call.duration",
-        "Time until a gRPC response begins",
-        metrics::BRIEF,
-    )
+    metrics::seconds("rpc.server.call.duration", "Time until a gRPC response begins", metrics::BRIEF)
 });
 
 /// Covers a call until its response begins, so a stream counts for its opening and not for its life.
@@ -51,15 +47,8 @@ impl Drop for Call {
     fn drop(&mut self) {
         use Code::{Cancelled, PermissionDenied, Unauthenticated, Unimplemented};
         // A made-up method can end in these ways, and must not get a series of its own.
-        let is_known = !matches!(
-            self.code,
-            Cancelled | Unauthenticated | PermissionDenied | Unimplemented
-        );
-        let method = if is_known {
-            self.uri.path().trim_start_matches('/')
-        } else {
-            OTHER
-        };
+        let is_known = !matches!(self.code, Cancelled | Unauthenticated | PermissionDenied | Unimplemented);
+        let method = if is_known { self.uri.path().trim_start_matches('/') } else { OTHER };
         if is_known {
             rename(&self.span, method.to_owned());
         }
@@ -83,8 +72,5 @@ fn name(code: Code) -> String {
 
 fn is_servers_fault(code: Code) -> bool {
     use Code::{DataLoss, DeadlineExceeded, Internal, Unavailable, Unimplemented, Unknown};
-    matches!(
-        code,
-        Unknown | DeadlineExceeded | Unimplemented | Internal | Unavailable | DataLoss
-    )
+    matches!(code, Unknown | DeadlineExceeded | Unimplemented | Internal | Unavailable | DataLoss)
 }
