@@ -1,0 +1,87 @@
+import { button, conversation, expect, send, test } from './support/fixtures';
+
+const options = (...labels: string[]) => labels.map((label) => ({ label, description: `About ${label}` }));
+
+test('the inbox gathers every session, is answered by keyboard, and says who answered', async ({
+  page,
+  myelin,
+  model,
+  visit,
+}) => {
+  const colleague = await myelin.command('token', 'create', 'night-shift', '--role=operator');
+  const ask = async (title: string, tool: string, input: object): Promise<string> => {
+    const id = await myelin.newSession(title);
+    await myelin.turn(id, model.script(`Begin ${title}`, { calls: [[tool, input]] }));
+    return id;
+  };
+  const questions = [
+    { question: 'Which colour?', header: 'Colour', options: options('Red', 'Teal') },
+    {
+      question: 'Which sizes?',
+      header: 'Sizes',
+      multi_select: true,
+      options: options('Small', 'Medium', 'Large'),
+    },
+  ];
+  await ask('Alpha', 'Bash', { command: 'echo yes > alpha' });
+  await ask('Beta', 'AskUserQuestion', { questions });
+  await visit('settings');
+  await expect(page).toHaveTitle(/^\(2\)/);
+  const gamma = await ask('Gamma', 'Bash', { command: 'echo yes > gamma' });
+  await ask('Delta', 'Bash', { command: 'echo yes > delta' });
+  await expect(page.getByRole('link', { name: 'Inbox' })).toHaveText('Inbox4');
+
+  await page.keyboard.press('i');
+  const [cards, answered] = [page.getByRole('form'), page.getByRole('list', { name: 'Recently answered' })];
+  await expect(cards).toContainText(['Alpha', 'Beta', 'Gamma', 'Delta']);
+  await expect(cards.first()).toBeFocused();
+  await page.keyboard.press('a');
+  await expect(answered).toContainText('Approved by server');
+  await expect(cards.filter({ hasText: 'Beta' })).toBeFocused();
+  await expect.poll(() => model.lastRequest).toMatch(/Begin Alpha.*"tool"/);
+  expect(myelin.read('alpha')).toBe('yes\n');
+
+  await page.keyboard.type('213', { delay: 20 });
+  await expect(page.getByLabel('Large')).toBeChecked();
+  await page.keyboard.press('Enter');
+  await expect.poll(() => model.lastRequest).toMatch(/"tool".*Teal.*Small, Large/);
+  await expect(cards.filter({ hasText: 'Gamma' })).toBeFocused();
+
+  const { items } = await myelin.api<{ items: { approval_id: string }[] }>(
+    `sessions/${gamma}/approvals?status=pending`,
+  );
+  await myelin.api(
+    `sessions/${gamma}/approvals/${items[0]?.approval_id}`,
+    { decision: 'rejected' },
+    colleague,
+  );
+  await expect(answered).toContainText('Rejected by night-shift');
+  // The key that was meant for Gamma must not approve Delta.
+  await page.keyboard.press('a');
+  await page.keyboard.press('j');
+  await expect(cards).toBeFocused();
+  await cards.getByRole('textbox').pressSequentially('a bad name');
+  await page.keyboard.press('Enter');
+  await expect(page.getByText('Nothing is waiting')).toBeVisible();
+  await expect(answered.getByRole('listitem').first()).toContainText(/Delta.*Rejected by server/);
+  await expect.poll(() => model.lastRequest).toContain('a bad name');
+});
+
+test("a subagent's approval comes to the session, and one for the session is asked once", async ({
+  page,
+  myelin,
+  model,
+  visit,
+}) => {
+  const append: [string, object] = ['Bash', { command: 'echo line >> log' }];
+  const prompt = model.script('Write twice', { calls: [append] }, { calls: [append] });
+  await visit(`session?id=${await myelin.newSession('Delegating')}`);
+  await send(
+    page,
+    model.script('Delegate', { calls: [['Agent', { description: 'Writer', prompt }]] }, { text: 'Over.' }),
+  );
+  await expect(page.getByRole('form')).toContainText('Subagent');
+  await button(page, 'Allow for this session').click();
+  await expect(conversation(page)).toContainText('Over.');
+  expect(myelin.read('log')).toBe('line\nline\n');
+});
