@@ -1,6 +1,6 @@
 //! The REST calls that scenarios are made of.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use reqwest::{Client, RequestBuilder, header::CONTENT_TYPE};
@@ -9,9 +9,13 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::{Value, json, value::RawValue};
+use tokio::time::sleep;
 use url::Url;
 
-use crate::{bench::PATIENCE, model};
+use crate::{
+    bench::{PATIENCE, within},
+    model,
+};
 
 #[derive(Clone)]
 pub(crate) struct Api {
@@ -38,6 +42,7 @@ pub(crate) struct Page<T> {
 #[derive(Clone, Deserialize)]
 pub(crate) struct Session {
     pub(crate) id: String,
+    busy: bool,
 }
 
 impl Session {
@@ -75,6 +80,16 @@ impl Api {
         let content = json!([{"type": "text", "text": text}]);
         let body = json!({"content": content, "model": model::NAME, "permission_mode": "yolo"});
         self.act(&session.path("/prompts"), body).await
+    }
+
+    pub(crate) async fn until_idle(&self, session: &Session) -> Result<()> {
+        let asking = async {
+            while self.get::<Session>(&session.path("")).await?.busy {
+                sleep(Duration::from_millis(50)).await;
+            }
+            Ok(())
+        };
+        within("a session to be idle", asking).await?
     }
 
     /// Gives the size of the archive.

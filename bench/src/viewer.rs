@@ -1,6 +1,6 @@
 //! A WebSocket that follows one session, reads all the time, and keeps a tally.
 
-use std::time::Instant;
+use std::{convert::Infallible, time::Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{SinkExt, StreamExt};
@@ -56,7 +56,7 @@ impl Viewer {
         let (tally, seen) = watch::channel(Seen::default());
         let reading = tokio::spawn(async move {
             let Err(error) = read(socket, &tally).await;
-            tally.send_modify(|seen| seen.failure = Some(format!("{error:#}")));
+            tally.send_modify(|seen| seen.failure = Some(error.to_string()));
         });
         let viewer = Self { session, seen, _reading: AbortOnDropHandle::new(reading) };
         viewer.until("a subscription", |seen| seen.is_subscribed).await?;
@@ -79,7 +79,7 @@ impl Viewer {
     }
 }
 
-async fn read(mut socket: Socket, tally: &watch::Sender<Seen>) -> Result<std::convert::Infallible> {
+async fn read(mut socket: Socket, tally: &watch::Sender<Seen>) -> Result<Infallible> {
     loop {
         let text = match socket.next().await.context("the socket ended")?? {
             Message::Text(text) => text,

@@ -46,7 +46,8 @@ impl Soak {
         let (start, length) = (Instant::now(), Duration::from_secs(self.seconds as u64));
         let rounds = Cell::new(0);
         let user = async |number: usize| -> Result<()> {
-            let (prompts, dialect) = (Prompts::new(&bench.model, number), Dialect::ALL[number % 3]);
+            let (prompts, dialect) =
+                (Prompts::new(&bench.model, number), Dialect::ALL[number % Dialect::ALL.len()]);
             let lasting = bench.watched_session(dialect).await?;
             while start.elapsed() < length {
                 bench.turn(&lasting, &prompts.chat, WORD).await?;

@@ -85,10 +85,8 @@ impl Stream {
         let own_cpu = Processes::this_one().cpu_clock().since(&own_clock);
         let memory = bench.server.processes().memory();
 
-        cue.send_replace(Cue::End);
         let mut latencies = Vec::new();
         for viewer in &viewers {
-            viewer.until_turns(1).await?;
             latencies.extend(latencies_of(&viewer.seen(), start)?);
         }
         let delivered = latencies.len();
@@ -98,7 +96,11 @@ impl Stream {
         report.micros_each("server CPU per token delivered", cost.cpu, delivered);
         report.micros_each("generator CPU per token delivered", own_cpu, delivered);
         report.mebibytes("memory", memory);
-        Ok(())
+
+        // Otherwise each of them would be told of every turn's end.
+        drop(viewers);
+        cue.send_replace(Cue::End);
+        many(self.sessions, async |number| api.until_idle(&sessions[number]).await).await.map(drop)
     }
 }
 
