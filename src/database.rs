@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, io};
 
@@ -32,6 +33,20 @@ fn take_url(arguments: &mut Vec<OsString>) -> Option<OsString> {
         return arguments.drain(at..at + 2).next_back();
     }
     joined(&arguments.remove(at))
+}
+
+/// The password file and the client's key that a connection to `url` may use.
+pub(crate) fn secret_files(url: &str) -> Vec<PathBuf> {
+    let named = ["PGPASSFILE", "PGSSLKEY"].into_iter().filter_map(env::var_os).map(PathBuf::from);
+    let query = form_urlencoded::parse(url.split_once('?').unwrap_or_default().1.as_bytes());
+    let keys = query
+        .filter(|(name, _)| name == "sslkey" || name == "ssl-key")
+        .map(|(_, path)| PathBuf::from(&*path));
+    named
+        .chain(keys)
+        .chain(env::home_dir().map(|user| user.join(".pgpass")))
+        .filter(|file| file.exists())
+        .collect()
 }
 
 pub(crate) async fn migrate(home: Home, url: SecretString) -> anyhow::Result<ExitCode> {

@@ -33,6 +33,9 @@ pub(crate) struct Flags {
     /// The URL at which other engines reach this one. By default it is that of --listen
     #[arg(long, value_name = "URL", env = "MYELIN_ADVERTISE")]
     advertise: Option<String>,
+    /// Let a new home's config.toml and mcp.json replace the database's, once for each version of them
+    #[arg(long, env = "MYELIN_APPLY_SETTINGS", value_parser = clap::builder::FalseyValueParser::new())]
+    apply_settings: bool,
     /// Keep a secret file or folder outside the home from the agent's tools (repeatable)
     #[arg(long, value_name = "PATH")]
     hide: Vec<PathBuf>,
@@ -50,12 +53,17 @@ pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let advertise = listen.as_ref().and_then(|listen| flags.advertise.clone().or_else(|| listen.url()));
     network::remote("--advertise", advertise.as_slice(), &tls)?;
     let database = flags.database.filter(|url| !url.is_empty());
-    let passwords = database.as_ref().and_then(|_| password_file());
+    let passwords = database.as_deref().map(crate::database::secret_files).unwrap_or_default();
     let hidden = flags.hide.iter().chain(&flags.tls.grpc_key).chain(&passwords);
     let options = Options {
         home: home.clone(),
         listen,
-        cluster: database.map(|url| ClusterOptions { database: url.into(), advertise, tls }),
+        cluster: database.map(|url| ClusterOptions {
+            database: url.into(),
+            advertise,
+            tls,
+            apply_settings: flags.apply_settings,
+        }),
         on_demand: flags.on_demand,
         launcher: env::current_exe()?,
         hidden: hidden.map(std::path::absolute).collect::<Result<_, _>>()?,
@@ -71,13 +79,6 @@ pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
             outcome = announce_when_listening(&home, supervision) => outcome,
         }
     })
-}
-
-/// Where PostgreSQL's clients look for a password.
-fn password_file() -> Option<PathBuf> {
-    let file =
-        env::var_os("PGPASSFILE").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".pgpass")));
-    file.filter(|file| file.exists())
 }
 
 /// Runs the engine, once the home is free of one that is exiting or was started on demand.

@@ -1,9 +1,10 @@
 -- What engines that share a database need besides.
 
--- Leases. `number` is the fencing number, and `token` a random name by which a successor in the same home
--- ends the lease early. `address` is empty for an engine that others cannot reach.
+-- Leases. `number` is the fencing number: a time, so that a restored database gives none out again. `token`
+-- is a random name by which a successor in the same home ends the lease early. `address`
+-- is empty for an engine that others cannot reach.
 CREATE TABLE engines (
-    number BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    number BIGINT PRIMARY KEY,
     token TEXT NOT NULL,
     address TEXT NOT NULL,
     draining BOOLEAN NOT NULL DEFAULT FALSE,
@@ -22,7 +23,7 @@ CREATE TABLE notices (
     body BYTEA NOT NULL
 );
 
--- The homes' settings files. `seed` is what the file last held in a home that was new.
+-- The homes' settings files. `seed` is the file that a deployment last applied.
 CREATE TABLE settings (
     name TEXT PRIMARY KEY,
     body BYTEA NOT NULL,

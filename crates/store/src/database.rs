@@ -8,12 +8,16 @@ use sqlx::{
     any::{AnyConnectOptions, AnyPoolOptions},
 };
 
+use tokio::time::timeout;
+
 use crate::{Error, Result};
 
 const SQLITE_READERS: u32 = 4;
 const POSTGRES_READERS: u32 = 8;
 /// How long a caller waits for a database server that is away.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a connection has to answer what costs its server nothing. A router may have dropped it in silence.
+pub(crate) const PING_LIMIT: Duration = Duration::from_secs(2);
 /// A connection that has been idle for longer is tried before it is used, since its server may have restarted.
 const TRUSTED_IDLE: Duration = Duration::from_millis(250);
 
@@ -53,9 +57,9 @@ impl Database {
     }
 
     pub(crate) async fn connect_writer(&self) -> Result<AnyConnection> {
-        let connecting = tokio::time::timeout(PATIENCE, AnyConnection::connect_with(&self.options));
+        let connecting = async { Ok(AnyConnection::connect_with(&self.options).await?) };
         let mut connection =
-            connecting.await.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))??;
+            if self.is_postgres { within(PATIENCE, connecting).await? } else { connecting.await? };
         sqlx::raw_sql(if self.is_postgres { POSTGRES_WRITER } else { SQLITE_WRITER })
             .execute(&mut connection)
             .await?;
@@ -73,13 +77,21 @@ impl Database {
     }
 }
 
+/// Gives up on a server that is silent, with an error that [`Error::is_transient`].
+pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    timeout(limit, work).await.map_err(|_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into()))?
+}
+
 pub(crate) fn remote_pool<D: sqlx::Database>(
     pool: sqlx::pool::PoolOptions<D>,
     size: u32,
 ) -> sqlx::pool::PoolOptions<D> {
     pool.max_connections(size).acquire_timeout(PATIENCE).test_before_acquire(false).before_acquire(
         |connection, about| {
-            Box::pin(async move { Ok(about.idle_for < TRUSTED_IDLE || connection.ping().await.is_ok()) })
+            Box::pin(async move {
+                Ok(about.idle_for < TRUSTED_IDLE
+                    || timeout(PING_LIMIT, connection.ping()).await.is_ok_and(|pong| pong.is_ok()))
+            })
         },
     )
 }

@@ -21,14 +21,23 @@ const PAGE_BYTES: usize = 2 << 20;
 /// The `turn` of a tombstone, which sorts before every other row of its session.
 const TOMBSTONE: i64 = -1;
 
-/// Reads rows with all that they stand for, in one snapshot.
+/// Two statements for the same rows: one reads their sizes, and one all that they stand for, in one snapshot.
 macro_rules! entries_where {
     ($rest:literal) => {
+        [
+            entries_where!("COALESCE(LENGTH(t.body), 0) + COALESCE(LENGTH(i.body), LENGTH(l.body), 0)", $rest),
+            entries_where!(
+                "c.number, (SELECT id FROM lineages WHERE first_number <= c.number ORDER BY first_number DESC LIMIT 1),
+                 c.session_id, c.agent_id, c.turn, s.workspace_id, s.archived, t.body, i.body, l.body",
+                $rest
+            ),
+        ]
+    };
+    ($columns:literal, $rest:literal) => {
         concat!(
-            "SELECT c.number, (SELECT id FROM lineages WHERE first_number <= c.number
-                               ORDER BY first_number DESC LIMIT 1),
-                    c.session_id, c.agent_id, c.turn, s.workspace_id, s.archived, t.body, i.body, l.body
-             FROM changes c
+            "SELECT ",
+            $columns,
+            " FROM changes c
              LEFT JOIN sessions s ON s.id = c.session_id
              LEFT JOIN sessions t ON t.id = c.session_id AND c.agent_id = ''
              LEFT JOIN items i
@@ -86,17 +95,20 @@ impl Store {
 
     /// The entries that changed after a number, in the order of their changes.
     pub async fn feed_after(&self, number: u64) -> Result<FeedPage> {
-        let query = sqlx::query(entries_where!("c.number > $1 ORDER BY c.number LIMIT $2"));
-        self.feed_page(query.bind(signed(number))).await
+        let statements = entries_where!("c.number > $1 ORDER BY c.number LIMIT $2");
+        self.feed_page(statements.map(|statement| sqlx::query(statement).bind(signed(number)))).await
     }
 
     /// One session's entries by agent and turn.
     pub async fn feed_of(&self, session_id: &str, after: Option<(&str, u32)>) -> Result<FeedPage> {
         let (agent_id, turn) = after.map_or(("", TOMBSTONE), |(agent_id, turn)| (agent_id, i64::from(turn)));
-        let query = sqlx::query(entries_where!(
+        let statements = entries_where!(
             "c.session_id = $1 AND (c.agent_id, c.turn) > ($2, $3) ORDER BY c.agent_id, c.turn LIMIT $4"
-        ));
-        self.feed_page(query.bind(session_id).bind(agent_id).bind(turn)).await
+        );
+        self.feed_page(
+            statements.map(|statement| sqlx::query(statement).bind(session_id).bind(agent_id).bind(turn)),
+        )
+        .await
     }
 
     /// Whether the changes up to a cursor are this store's own.
@@ -113,12 +125,23 @@ impl Store {
         Ok(query.fetch_one(&self.readers).await?.unsigned_abs())
     }
 
-    /// The query's last parameter is its limit.
-    async fn feed_page(&self, query: Query<'_, Any, AnyArguments>) -> Result<FeedPage> {
-        let mut rows = query.bind(PAGE_ROWS as i64 + 1).fetch(&self.readers);
+    /// The queries' last parameter is their limit.
+    async fn feed_page(&self, [sizes, query]: [Query<'_, Any, AnyArguments>; 2]) -> Result<FeedPage> {
+        let mut most = PAGE_ROWS;
+        // PostgreSQL sends all of a result, however little of it is read.
+        if self.is_shared {
+            let mut bytes = 0;
+            let sizes = sizes.bind(signed(most as u64)).fetch_all(&self.readers).await?;
+            let filled_by = sizes.iter().position(|row| {
+                bytes += row.try_get::<i64, _>(0).map_or(0, i64::unsigned_abs);
+                bytes > PAGE_BYTES as u64
+            });
+            most = filled_by.map_or(most, |at| at + 1);
+        }
+        let mut rows = query.bind(signed(most as u64) + 1).fetch(&self.readers);
         let (mut entries, mut bytes) = (Vec::new(), 0);
         while let Some(row) = rows.try_next().await? {
-            if entries.len() == PAGE_ROWS || bytes > PAGE_BYTES {
+            if entries.len() == most || bytes > PAGE_BYTES {
                 return Ok(FeedPage { entries, has_more: true });
             }
             bytes += (7..=9).map(|body| row.try_get::<&[u8], _>(body).map_or(0, <[u8]>::len)).sum::<usize>();

@@ -6,19 +6,21 @@
 use std::time::Duration;
 
 use sqlx::{
-    AnyConnection, ConnectOptions, Executor, PgPool,
+    AnyConnection, ConnectOptions, Connection, Executor, PgPool,
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
 };
 
 use crate::{
     Error, Result, Store, Writer,
-    database::{Database, POSTGRES_WRITER, remote_pool},
+    database::{Database, POSTGRES_LOCK, POSTGRES_WRITER, remote_pool},
     schema,
 };
 
 /// How long a lease lasts after each renewal.
 pub const LEASE: Duration = Duration::from_secs(7);
 const CONNECTIONS: u32 = 4;
+/// How many more sessions than another an engine takes before it passes new ones on, which costs a hop.
+const SLACK: i64 = 4;
 
 pub struct Applicant<'a> {
     /// Where other engines reach this one, if they can.
@@ -98,18 +100,29 @@ impl Store {
         let database = Database::postgres(url)?;
         let mut connection = database.connect_writer().await?;
         schema::migrate(&mut connection, true).await?;
-        let query = sqlx::query_scalar(
-            "WITH ended AS (DELETE FROM engines WHERE token = $4)
-             INSERT INTO engines (token, address, expires_at)
-             VALUES ($1, $2, clock_timestamp() + make_interval(secs => $3)) RETURNING number",
-        );
-        let query = query.bind(applicant.token).bind(applicant.address).bind(LEASE.as_secs_f64());
-        let number = query.bind(applicant.predecessor).fetch_one(&mut connection).await?;
-        Topic::Members.signal(&mut connection).await?;
+        let number = apply_for_lease(&mut connection, applicant).await?;
         let lease = Lease { number, pool: pool(url, CONNECTIONS)?, renewals: pool(url, 1)? };
         let (store, writer) = Self::with_writer(database, connection, Some(number)).await?;
         Ok((store, writer, lease))
     }
+}
+
+async fn apply_for_lease(connection: &mut AnyConnection, applicant: Applicant<'_>) -> Result<i64> {
+    let mut transaction = connection.begin().await?;
+    let ended = sqlx::query("DELETE FROM engines WHERE token = $1").bind(applicant.predecessor);
+    ended.execute(&mut *transaction).await?;
+    sqlx::query(POSTGRES_LOCK).execute(&mut *transaction).await?;
+    let query = sqlx::query_scalar(
+        "INSERT INTO engines (number, token, address, expires_at)
+         SELECT EXTRACT(EPOCH FROM clock_timestamp()) * 1e6, $1, $2, clock_timestamp() + make_interval(secs => $3)
+         WHERE NOT EXISTS (SELECT 1 FROM engines WHERE expires_at > clock_timestamp() AND (address = '' OR $2 = ''))
+         RETURNING number",
+    );
+    let query = query.bind(applicant.token).bind(applicant.address).bind(LEASE.as_secs_f64());
+    let number = query.fetch_optional(&mut *transaction).await?.ok_or(Error::NotAlone)?;
+    Topic::Members.signal(&mut transaction).await?;
+    transaction.commit().await?;
+    Ok(number)
 }
 
 impl Lease {
@@ -159,6 +172,24 @@ impl Lease {
              WHERE number <> $1 AND address <> '' AND NOT draining AND expires_at > clock_timestamp()",
         );
         Ok(query.bind(self.number).fetch_all(&self.pool).await?)
+    }
+
+    /// The address of an engine that has just renewed its lease, and owns clearly fewer sessions than this one.
+    pub async fn idler(&self) -> Result<Option<String>> {
+        let query = sqlx::query_scalar(
+            "SELECT address FROM engines, LATERAL (SELECT COUNT(*) AS owned FROM owners WHERE engine = number) AS load
+             WHERE NOT draining AND expires_at > clock_timestamp() + make_interval(secs => $3 - 2)
+                 AND owned + $2 <= (SELECT COUNT(*) FROM owners WHERE engine = $1)
+             ORDER BY owned LIMIT 1",
+        );
+        Ok(query.bind(self.number).bind(SLACK).bind(LEASE.as_secs_f64()).fetch_optional(&self.pool).await?)
+    }
+
+    /// Keeps other engines from editing the settings files while the result lives.
+    pub async fn lock_settings(&self) -> Result<impl Send + use<>> {
+        let mut transaction = self.pool.begin().await?;
+        sqlx::query("SELECT pg_advisory_xact_lock(120368058100079)").execute(&mut *transaction).await?;
+        Ok(transaction)
     }
 
     pub async fn holder(&self, session_id: &str) -> Result<Holder> {

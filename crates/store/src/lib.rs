@@ -28,6 +28,7 @@ use tokio::sync::{mpsc, watch};
 
 pub use crate::{
     catalogue::Listed,
+    database::within,
     feed::{FeedEntry, FeedPage, FeedSubject},
     files::{CHUNK_BYTES, Owner},
     items::{Direction, ItemPage, ItemSelection},
@@ -62,6 +63,12 @@ pub enum Error {
     NotPostgres,
     #[error("the database holds data already, or an engine is using it")]
     InUse,
+    #[error(
+        "an engine that others cannot reach must have the database to itself; give each --listen and --advertise"
+    )]
+    NotAlone,
+    #[error("the database's encoding must be UTF8")]
+    NotUnicode,
     #[error("{0}")]
     Sql(#[from] sqlx::Error),
 }
@@ -72,13 +79,13 @@ impl Error {
         matches!(self, Self::Sql(sqlx::Error::Database(error)) if error.code().is_some_and(|code| code == "22021"))
     }
 
-    /// The database server is away, starting, stopping or full, which passes.
+    /// The database server is away, starting, stopping, full or read-only, which passes.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Sql(sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut) | Self::Unreachable(_) => true,
-            Self::Sql(sqlx::Error::Database(error)) => {
-                error.code().is_some_and(|code| code.starts_with("57P") || code == "53300")
-            }
+            Self::Sql(sqlx::Error::Database(error)) => error.code().is_some_and(|code| {
+                ["08", "57P", "53300", "25006", "25P03"].iter().any(|class| code.starts_with(class))
+            }),
             _ => false,
         }
     }

@@ -138,10 +138,15 @@ impl Store {
         let (mut values, sort) = (Values::default(), Sort::from(filter.query.order()));
         let Sort { column, direction, .. } = sort;
         let (conditions, page) = (values.conditions(filter), values.page((column, "id"), &sort, paging));
-        let sql = format!(
-            "SELECT id, body, {column} FROM sessions WHERE id IN (SELECT id FROM sessions WHERE {conditions} AND {page})
-             ORDER BY {column} {direction}, id {direction}"
-        );
+        // SQLite skips rows in the index alone only if asked this way, and PostgreSQL may then scan the table.
+        let sql = if self.is_shared {
+            format!("SELECT id, body, {column} FROM sessions WHERE {conditions} AND {page}")
+        } else {
+            format!(
+                "SELECT id, body, {column} FROM sessions WHERE id IN (SELECT id FROM sessions WHERE {conditions} AND {page})
+                 ORDER BY {column} {direction}, id {direction}"
+            )
+        };
         page_of(&values.fetch(self, sql).await?, paging, listed)
     }
 

@@ -17,6 +17,9 @@ pub(crate) async fn migrate(connection: &mut AnyConnection, is_postgres: bool) -
     if is_postgres {
         // Engines may start together.
         sqlx::raw_sql(POSTGRES_LOCK).execute(&mut *transaction).await?;
+        // SQL_ASCII keeps whatever bytes it is given.
+        let query = sqlx::query("SELECT 1 WHERE current_setting('server_encoding') IN ('UTF8', 'SQL_ASCII')");
+        query.fetch_optional(&mut *transaction).await?.ok_or(Error::NotUnicode)?;
     }
     sqlx::raw_sql("CREATE TABLE IF NOT EXISTS format (version BIGINT PRIMARY KEY)")
         .execute(&mut *transaction)

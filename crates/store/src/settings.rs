@@ -4,17 +4,15 @@ use sqlx::AnyConnection;
 
 use crate::{Error, Result, Store, writer::Write};
 
-/// A file that was never stored is empty.
-#[derive(Default)]
 pub struct SettingsFile {
     pub body: Vec<u8>,
-    /// What it last held in a home that was new.
+    /// The file that a deployment last applied.
     pub seed: Vec<u8>,
 }
 
 /// Where a file's new contents come from.
 pub enum Revision {
-    /// A new home began with them.
+    /// A deployment applies them.
     Seed,
     ByHand,
     /// An edit of these contents, which fails with [`Error::Conflict`] if they have changed meanwhile.
@@ -28,10 +26,9 @@ pub(crate) struct SettingsWrite {
 }
 
 impl Store {
-    pub async fn settings_file(&self, name: &str) -> Result<SettingsFile> {
+    pub async fn settings_file(&self, name: &str) -> Result<Option<SettingsFile>> {
         let query = sqlx::query_as("SELECT body, seed FROM settings WHERE name = $1").bind(name);
-        let (body, seed) = query.fetch_optional(&self.readers).await?.unwrap_or_default();
-        Ok(SettingsFile { body, seed })
+        Ok(query.fetch_optional(&self.readers).await?.map(|(body, seed)| SettingsFile { body, seed }))
     }
 
     /// Changes when any file does.

@@ -35,8 +35,11 @@ async fn join(folder: &TempDir) -> Result<(Store, Writer, Lease)> {
     // It exists from the second time on.
     let create = sqlx::raw_sql(sqlx::AssertSqlSafe(format!("CREATE DATABASE {name}")));
     let _ = create.execute(&leases::pool(&format!("{server}/postgres"), 1)?).await;
-    Store::join(&format!("{server}/{name}"), Applicant { address: "", token: "any", predecessor: "none" })
-        .await
+    Store::join(
+        &format!("{server}/{name}"),
+        Applicant { address: "http://engine", token: "any", predecessor: "none" },
+    )
+    .await
 }
 
 /// Commits turn `position - 1` of a session as one event that spans two numbers.

@@ -62,7 +62,7 @@ pub async fn transfer(file: &Path, url: &str, settings: &[(&str, Vec<u8>)]) -> R
         copy_table(&mut source, &mut target, &table).await?;
     }
     for (name, body) in settings {
-        let query = "INSERT INTO settings VALUES ($1, $2, $2) ON CONFLICT (name) DO UPDATE SET body = $2";
+        let query = "INSERT INTO settings VALUES ($1, $2, '') ON CONFLICT (name) DO UPDATE SET body = $2";
         sqlx::query(query).bind(name).bind(body).execute(&mut *target).await?;
     }
     let sessions: i64 = sqlx::query_scalar("SELECT COUNT(*) FROM sessions").fetch_one(&mut *target).await?;

@@ -4,20 +4,28 @@
 //! engines write, that second part is under one lock, which lasts until the commit. So numbers rise in the
 //! order of commits, and a reader that follows them skips none.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use myelin_proto::Workspace;
 use sqlx::{AnyConnection, Connection};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{Instant, sleep},
+};
 
 use crate::{
     Error, Result, Store, StoredToken, Topic,
-    database::{Database, POSTGRES_LOCK},
+    database::{Database, PING_LIMIT, POSTGRES_LOCK, within},
     feed, files, items, leases, log, notices, preferences, settings, tokens, workspaces,
 };
 
 /// Writes that can wait at once, and so the size of the largest group.
 const QUEUE: usize = 1024;
+/// How long a write waits for a server that is away. By then the lease is about to be given up.
+const OUTAGE_LIMIT: Duration = Duration::from_secs(5);
+const OUTAGE_RETRY: Duration = Duration::from_millis(50);
+/// For a server that has gone silent inside a transaction. The fork of a long session must fit.
+const TRANSACTION_LIMIT: Duration = Duration::from_secs(60);
 
 pub(crate) enum Write {
     Session(Box<log::Rows>),
@@ -62,6 +70,8 @@ pub(crate) struct Request {
 pub struct Writer {
     database: Database,
     connection: AnyConnection,
+    /// The connection must be replaced before it is used.
+    is_broken: bool,
     /// The fencing number of this engine's lease, where the database is shared.
     lease: Option<i64>,
     requests: mpsc::Receiver<Request>,
@@ -89,7 +99,10 @@ impl Store {
             writes,
             feed_head: feed_head.clone(),
         };
-        Ok((store, Writer { database, connection, lease, requests, feed_head, has_lineage: false }))
+        Ok((
+            store,
+            Writer { database, connection, is_broken: false, lease, requests, feed_head, has_lineage: false },
+        ))
     }
 }
 
@@ -120,44 +133,73 @@ impl Writer {
         }
     }
 
-    /// Connects again if the server has restarted.
-    async fn begin(&mut self) -> Result<()> {
-        let begun = sqlx::query("BEGIN").execute(&mut self.connection).await;
-        if begun.is_ok() || !self.database.is_postgres {
-            return Ok(begun.map(drop)?);
-        }
-        let connected = self.database.connect_writer().await;
-        self.connection = connected.map_err(|error| Error::Unreachable(error.to_string().into()))?;
-        sqlx::query("BEGIN").execute(&mut self.connection).await?;
-        Ok(())
-    }
-
     /// sqlx's own transactions lose count when SQLite rolls back by itself, as it may on a full disk.
     async fn transact(&mut self, group: &[Request]) -> Result<()> {
-        let outcome = async {
-            self.begin().await?;
-            if let Some(lease) = self.lease {
-                leases::fence(&mut self.connection, lease).await?;
-            }
-            for request in group {
-                apply(&mut self.connection, &request.write).await?;
-            }
-            let head = self.number(group).await?;
-            match sqlx::query("COMMIT").execute(&mut self.connection).await {
-                // A server that does not answer may have committed, so nothing can be tried again.
-                Err(error) if self.database.is_postgres => Err(Error::Unreachable(error.to_string().into())),
-                committed => Ok(committed.map(|_| head)?),
-            }
-        }
-        .await;
-        if outcome.is_err() {
-            // This fails only if there is nothing left to roll back.
-            let _ = sqlx::query("ROLLBACK").execute(&mut self.connection).await;
+        let outcome = if self.database.is_postgres {
+            self.commit_remotely(group).await
+        } else {
+            self.commit_locally(group).await
+        };
+        if outcome.is_err() && !self.is_broken {
+            // This fails only if there is nothing left to roll back, or the next BEGIN will fail too.
+            let _ = self.say("ROLLBACK", TRANSACTION_LIMIT).await;
         } else if let Ok(Some(head)) = outcome {
             self.has_lineage = true;
             feed::raise(&self.feed_head, head);
         }
         outcome.map(drop)
+    }
+
+    async fn commit_locally(&mut self, group: &[Request]) -> Result<Option<u64>> {
+        sqlx::query("BEGIN").execute(&mut self.connection).await?;
+        let head = self.fill(group).await?;
+        sqlx::query("COMMIT").execute(&mut self.connection).await?;
+        Ok(head)
+    }
+
+    /// Waits out a short absence of the server, since a failed commit stops its session's work.
+    async fn commit_remotely(&mut self, group: &[Request]) -> Result<Option<u64>> {
+        let deadline = Instant::now() + OUTAGE_LIMIT;
+        let head = loop {
+            let prepared = async {
+                if self.is_broken {
+                    self.connection = self.database.connect_writer().await?;
+                    self.is_broken = false;
+                }
+                self.say("BEGIN", PING_LIMIT).await?;
+                within(TRANSACTION_LIMIT, self.fill(group)).await
+            };
+            match prepared.await {
+                Err(error) if self.is_broken || error.is_transient() => {
+                    self.is_broken = true;
+                    if Instant::now() > deadline {
+                        return Err(Error::Unreachable(error.to_string().into()));
+                    }
+                    sleep(OUTAGE_RETRY).await;
+                }
+                prepared => break prepared?,
+            }
+        };
+        // A server that does not answer this may have committed, so nothing can be tried again.
+        let committed = self.say("COMMIT", TRANSACTION_LIMIT).await;
+        committed.map(|()| head).map_err(|error| Error::Unreachable(error.to_string().into()))
+    }
+
+    async fn say(&mut self, statement: &'static str, limit: Duration) -> Result<()> {
+        let said =
+            within(limit, async { Ok(sqlx::query(statement).execute(&mut self.connection).await?) }).await;
+        self.is_broken = said.is_err() && self.database.is_postgres;
+        said.map(drop)
+    }
+
+    async fn fill(&mut self, group: &[Request]) -> Result<Option<u64>> {
+        if let Some(lease) = self.lease {
+            leases::fence(&mut self.connection, lease).await?;
+        }
+        for request in group {
+            apply(&mut self.connection, &request.write).await?;
+        }
+        self.number(group).await
     }
 
     /// Gives the feed's new head, if it has one.

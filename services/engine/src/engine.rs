@@ -110,6 +110,8 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     let Options { home, listen, cluster, on_demand, launcher, hidden } = options;
     let variables: Variables = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        // These lead to Myelin's own database, and tools inherit the rest.
+        .filter(|(name, _)| cluster.is_none() || !name.starts_with("PG"))
         .collect();
     let (lock, access) = blocking({
         let (home, variables) = (home.clone(), variables.clone());
@@ -164,7 +166,9 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         tasks: TaskTracker::new(),
     });
     if let Some(cluster) = &engine.cluster {
-        cluster.mirror.exchange().await;
+        if let Err(error) = cluster.mirror.start().await {
+            tracing::warn!(%error, "starting with this home's own settings");
+        }
         engine.read_files().await;
     }
     for session_id in &interrupted {

@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use futures_util::future::join_all;
+use reqwest::Method;
 
 use super::rig::{Cluster, answering};
 use crate::harness::{
-    Audience, Call, Gate, Pages, Reply, Session, Site, assert_contains,
+    Audience, Call, Envelope, Gate, Pages, Reply, Session, Site, assert_contains,
     process::{self, Signal},
     until,
 };
@@ -84,27 +85,64 @@ async fn an_owner_that_thaws_past_its_lease_writes_nothing_and_stops_its_tools()
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_short_or_long_loss_of_the_database_refuses_work_and_loses_none() {
+async fn a_restart_of_the_database_refuses_work_and_loses_none() {
     let mut cluster = Cluster::start().await;
-    for (round, outlasts_the_lease) in [(1, false), (2, true)] {
-        cluster.model.script("ask", [Reply::calling(Call::bash("echo once >> ran"))]);
-        let [near, far] = cluster.session("manual").await;
-        near.prompt("ask").await;
-        let approval = far.approval().await;
+    cluster.model.script("ask", [Reply::calling(Call::bash("echo once >> ran"))]);
+    cluster.model.script("build", [Reply::calling(Call::bash("echo $$ >> started; sleep 300"))]);
+    let ([near, far], [building, _]) = (cluster.session("manual").await, cluster.session("yolo").await);
+    near.prompt("ask").await;
+    building.prompt("build").await;
+    let (approval, tool) = tokio::join!(far.approval(), cluster.line_in("started"));
 
-        cluster.database.crash().await;
-        assert_ne!(near.attempt_prompt("refused").await.code(), 0);
-        if outlasts_the_lease {
-            until("the leases to run out", async || {
-                cluster.engines.iter().all(|engine| engine.log().contains("waiting for the database"))
-            })
-            .await;
+    cluster.database.crash().await;
+    assert_ne!(near.attempt_prompt("refused").await.code(), 0);
+    process::ended(process::parse(&tool)).await;
+    until("the leases to run out", async || {
+        cluster.engines.iter().all(|engine| engine.log().contains("waiting for the database"))
+    })
+    .await;
+    cluster.database.start_again().await;
+    until("the approval to be taken", async || far.approve(&approval).await.code() == 40902).await;
+    answering(&near).await;
+    assert_eq!(near.finish().await.tool_states(), ["done"]);
+    assert_eq!(building.finish().await.tool_states(), ["error"]);
+    assert_eq!(near.turns().await.len(), 1);
+    assert_eq!(["ran", "started"].map(|name| cluster.read(name).lines().count()), [1, 1]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn connections_that_are_cut_or_fall_silent_cost_no_work() {
+    let cluster = Cluster::start().await;
+    let command = "echo >> started; until [ -e go ]; do sleep 0.05; done; rm go started";
+    cluster.model.script("build", [Reply::calling(Call::bash(command))]);
+    let [session, _] = cluster.session("yolo").await;
+    let mut database = cluster.database.connect().await;
+    for (signal, which) in [(Signal::TERM, "%"), (Signal::STOP, "COMMIT")] {
+        session.prompt("build").await;
+        cluster.line_in("started").await;
+        let query = "SELECT pid FROM pg_stat_activity
+            WHERE backend_type = 'client backend' AND pid <> pg_backend_pid() AND query LIKE $1";
+        let backends: Vec<i32> =
+            sqlx::query_scalar(query).bind(which).fetch_all(&mut database).await.unwrap();
+        let backends = Vec::from_iter(backends.into_iter().filter_map(process::Pid::from_raw));
+        assert!(!backends.is_empty());
+        backends.iter().for_each(|pid| process::signal(*pid, signal));
+        if signal == Signal::TERM {
+            join_all(backends.iter().copied().map(process::ended)).await;
         }
-        cluster.database.start_again().await;
-        until("the approval to be taken", async || far.approve(&approval).await.code() == 40902).await;
-        answering(&near).await;
-        assert_eq!(near.finish().await.tool_states(), ["done"]);
-        assert_eq!((near.turns().await.len(), cluster.read("ran").lines().count()), (1, round));
+        cluster.write("go", "");
+        until("the turn to end", async || {
+            let read = Envelope::of(session.api.request(Method::GET, &session.path("")).await).await;
+            read.body["data"]["busy"] == false
+        })
+        .await;
+        backends
+            .iter()
+            .filter(|_| signal == Signal::STOP)
+            .for_each(|pid| process::signal(*pid, Signal::CONT));
+        answering(&session).await;
+        assert_eq!(session.finish().await.tool_states(), ["done"]);
     }
 }
 

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::rig::Cluster;
 use crate::harness::{
-    Call, Envelope, EventFollower, Json, Outcome, Reply, Socket, V1, assert_contains, process::Signal, until,
+    Call, Envelope, EventFollower, Json, Outcome, Reply, Server, Site, Socket, V1, assert_contains,
+    postgres::Postgres, process::Signal, until,
 };
 
 #[tokio::test]
@@ -39,7 +40,6 @@ async fn a_cursor_from_one_gateway_resumes_on_the_other() {
 async fn settings_hold_at_once_and_outlive_a_home_that_is_stale_or_new() {
     let mut cluster = Cluster::start().await;
     let [near, far] = cluster.gateways.clone();
-    let seed = fs::read(cluster.home.join("config.toml")).unwrap();
     far.post("/api/v1/config", json!({"default_permission_mode": "yolo"})).await;
     assert_eq!(near.get("/api/v1/config").await["default_permission_mode"], "yolo");
 
@@ -48,7 +48,7 @@ async fn settings_hold_at_once_and_outlive_a_home_that_is_stale_or_new() {
         far.post("/api/v1/config", json!({"default_permission_mode": mode})).await;
         if is_new {
             fs::remove_dir_all(&cluster.home).unwrap();
-            myelin_service::write_atomically(&cluster.home.join("config.toml"), &seed).unwrap();
+            myelin_service::write_atomically(&cluster.home.join("config.toml"), b"# stray").unwrap();
         }
         cluster.start_engine_again(0).await;
         until("the file to catch up", async || {
@@ -57,6 +57,16 @@ async fn settings_hold_at_once_and_outlive_a_home_that_is_stale_or_new() {
         .await;
         assert_eq!(far.get("/api/v1/config").await["default_permission_mode"], mode);
     }
+
+    assert_eq!(fs::read(cluster.home.join("exchanged/config.toml.replaced")).unwrap(), b"# stray");
+
+    let add = async |at: usize| {
+        cluster.gateways[at % 2]
+            .post("/api/v1/config", json!({"models": {format!("m{at}"): {"provider": "scripted"}}}))
+            .await
+    };
+    join_all((0..8).map(add)).await;
+    assert_eq!(near.get("/api/v1/config").await["models"].as_object().unwrap().len(), 9);
 
     cluster.configure("default_permission_mode = \"yolo\"");
     until("an edit by hand to spread", async || {
@@ -126,4 +136,40 @@ async fn tools_cannot_learn_the_database_s_url_or_the_token() {
     let seen = turn.tool_outputs()[0];
     assert_contains(seen, "engine --listen");
     assert!(!seen.contains("postgres://") && !seen.contains(super::rig::TOKEN), "{seen}");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_deployment_s_settings_apply_once_and_a_new_database_erases_none() {
+    let (site, database) = tokio::join!(Site::new(), Postgres::start());
+    let site =
+        site.with_variable("MYELIN_APPLY_SETTINGS", "true").with_variable("MYELIN_DATABASE", &database.url);
+    let mut server = Server::on(site, &[]).await;
+    server.api.post("/api/v1/config", json!({"default_permission_mode": "auto"})).await;
+    for (deployed, in_force) in [("", "auto"), ("default_permission_mode = \"yolo\"", "yolo")] {
+        server.stop().await;
+        fs::remove_dir_all(server.home.join("exchanged")).unwrap();
+        server.configure(deployed);
+        server.start_again().await;
+        assert_eq!(server.api.get("/api/v1/config").await["default_permission_mode"], in_force);
+    }
+
+    server.stop().await;
+    server.edit_store("DELETE FROM settings").await;
+    server.start_again().await;
+    assert_eq!(server.session().await.run("hello").await.state(), "completed");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn sessions_spread_over_the_engines_and_one_that_cannot_be_reached_stays_out() {
+    let cluster = Cluster::start().await;
+    until("a session to go to the other engine", async || {
+        let [session, _] = cluster.session("yolo").await;
+        assert_eq!(session.run("hello").await.state(), "completed");
+        cluster.owner(&session).await == Some(1)
+    })
+    .await;
+    let unreachable = Site::new().await.myelin(&["engine", "--database", &cluster.database.url]).await;
+    assert_contains(&unreachable.expect_code(78).stderr, "--advertise");
 }

@@ -122,7 +122,7 @@ impl Site {
 
     pub async fn open_store(&self) -> AnyConnection {
         sqlx::any::install_default_drivers();
-        let shared = self.variables.iter().find(|(name, _)| name == "MYELIN_DATABASE");
+        let shared = self.variables.iter().rfind(|(name, _)| name == "MYELIN_DATABASE");
         let url = shared.map_or(format!("sqlite:{}", self.store_file().display()), |(_, url)| url.clone());
         AnyConnection::connect(&url).await.unwrap()
     }

@@ -31,7 +31,8 @@ pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(role: &'static str) 
         .with_env_var("MYELIN_LOG")
         .from_env_lossy();
     // These libraries log what may hold secrets: whole frames, and servers' addresses and errors.
-    let fixed = ["tungstenite=warn", "rmcp=off", &format!("{LIFECYCLE}=info")].map(str::parse);
+    let fixed = ["tungstenite=warn", "rmcp=off", "sqlx_postgres::options=off", &format!("{LIFECYCLE}=info")]
+        .map(str::parse);
     // This one narrates its set-up, which is of use only to someone who asks for it by name.
     let quiet = (!filter.to_string().contains("opentelemetry")).then(|| "opentelemetry=warn".parse());
     let filter = fixed.into_iter().chain(quiet).flatten().fold(filter, EnvFilter::add_directive);

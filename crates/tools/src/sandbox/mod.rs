@@ -132,6 +132,11 @@ impl Sandbox {
         });
     }
 
+    pub fn has_leftovers(&self, session_dir: &Path) -> bool {
+        let leftovers = self.leftovers.lock().unwrap_or_else(PoisonError::into_inner);
+        leftovers.iter().any(|leftover| leftover.session_dir == session_dir && !leftover.task.is_finished())
+    }
+
     /// Ends what a session's commands have left running since a time.
     pub fn end_leftovers(&self, session_dir: &Path, since: SystemTime) {
         let mut leftovers = self.leftovers.lock().unwrap_or_else(PoisonError::into_inner);

@@ -2,11 +2,11 @@
 //!
 //! The home has a second copy of each file as it was last exchanged, which tells an edit from a stale file.
 
-use std::{fs, io, path::PathBuf};
+use std::{fs, io, path::PathBuf, sync::Arc};
 
 use myelin_proto::{ApiError, ErrorReason};
 use myelin_service::{Home, Socket, blocking, write_atomically};
-use myelin_store::{Revision, Store};
+use myelin_store::{Lease, Revision, Store};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Mutex;
 
@@ -18,10 +18,21 @@ const FILES: [&str; 2] = [CONFIG, myelin_tools::mcp::CONFIG_FILE];
 pub(crate) struct Mirror {
     home: Home,
     store: Store,
+    lease: Arc<Lease>,
+    /// A new home's files replace the stored ones, unless they are those that were last applied.
+    applies: bool,
     /// Lets one exchange or edit run at a time, and holds the last problem that was logged.
     turn: Mutex<Option<ApiError>>,
     /// Of the stored files, as of the last exchange.
     digest: parking_lot::Mutex<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    Start,
+    Routine,
+    /// A call has just edited the files.
+    Edit,
 }
 
 /// Each is `None` if it is missing.
@@ -38,15 +49,20 @@ fn read(path: PathBuf) -> io::Result<Option<Vec<u8>>> {
 }
 
 impl Mirror {
-    pub(super) fn new(home: Home, store: Store) -> Self {
-        Self { home, store, turn: Mutex::default(), digest: parking_lot::Mutex::default() }
+    pub(super) fn new(home: Home, store: Store, lease: Arc<Lease>, applies: bool) -> Self {
+        Self { home, store, lease, applies, turn: Mutex::default(), digest: parking_lot::Mutex::default() }
+    }
+
+    /// The first exchange.
+    pub(crate) async fn start(&self) -> Result<(), ApiError> {
+        self.exchange_all(Occasion::Start).await
     }
 
     /// Stores what was edited by hand, and fetches what other engines stored.
     pub(crate) async fn exchange(&self) {
         let mut logged = self.turn.lock().await;
         let digest = self.store.settings_digest().await.unwrap_or_default();
-        let problem = self.exchange_all(false).await.err();
+        let problem = self.exchange_all(Occasion::Routine).await.err();
         *self.digest.lock() = digest;
         if let Some(error) = problem.as_ref().filter(|_| problem != *logged) {
             tracing::warn!(%error, "this engine's settings may differ from the others'");
@@ -67,18 +83,19 @@ impl Mirror {
         edit: impl Future<Output = Result<T, ApiError>>,
     ) -> Result<T, ApiError> {
         let _turn = self.turn.lock().await;
-        self.exchange_all(false).await?;
+        let _others = self.lease.lock_settings().await.map_err(storage_failed)?;
+        self.exchange_all(Occasion::Routine).await?;
         let outcome = edit.await?;
-        self.exchange_all(true).await.map(|()| outcome)
+        self.exchange_all(Occasion::Edit).await.map(|()| outcome)
     }
 
-    async fn exchange_all(&self, after_edit: bool) -> Result<(), ApiError> {
-        let [config, mcp] = FILES.map(|name| self.exchange_file(name, after_edit));
+    async fn exchange_all(&self, occasion: Occasion) -> Result<(), ApiError> {
+        let [config, mcp] = FILES.map(|name| self.exchange_file(name, occasion));
         let (config, mcp) = tokio::join!(config, mcp);
         config.and(mcp)
     }
 
-    async fn exchange_file(&self, name: &'static str, after_edit: bool) -> Result<(), ApiError> {
+    async fn exchange_file(&self, name: &'static str, occasion: Occasion) -> Result<(), ApiError> {
         let (path, copy_path) = (self.home.path().join(name), self.home.path().join("exchanged").join(name));
         let failed =
             |error| ApiError::new(ErrorReason::StorageFailed, format!("cannot mirror {name}: {error}"));
@@ -98,7 +115,7 @@ impl Mirror {
             return Ok(());
         }
         let agreed = match (edited, exchanged.clone()) {
-            (Some(body), Some(old)) if after_edit => {
+            (Some(body), Some(old)) if occasion == Occasion::Edit => {
                 if let Err(error) =
                     self.store.put_settings_file(name, body.clone(), Revision::Of(old.clone())).await
                 {
@@ -109,13 +126,26 @@ impl Mirror {
             }
             (Some(body), Some(_)) => self.put(name, body, Revision::ByHand).await?,
             (edited, _) => {
-                let stored = self.store.settings_file(name).await.map_err(storage_failed)?;
-                match edited.filter(|body| !body.is_empty() && *body != stored.seed) {
-                    Some(body) => self.put(name, body, Revision::Seed).await?,
-                    None => stored.body,
+                let own = file.clone().unwrap_or_default();
+                match self.store.settings_file(name).await.map_err(storage_failed)? {
+                    None if own.is_empty() => own,
+                    None => self.put(name, own, Revision::Seed).await?,
+                    Some(stored)
+                        if self.applies && edited.is_some() && !own.is_empty() && own != stored.seed =>
+                    {
+                        tracing::warn!(name, "replacing the cluster's settings file with this deployment's");
+                        self.put(name, own, Revision::Seed).await?
+                    }
+                    Some(stored) => stored.body,
                 }
             }
         };
+        // What the home came with may be the only copy of some key.
+        if let Some(own) = file.clone().filter(|own| occasion == Occasion::Start && *own != agreed) {
+            let kept = copy_path.with_added_extension("replaced");
+            tracing::info!(kept = %kept.display(), "the database has another {name}");
+            blocking(move || write_atomically(&kept, &own)).await.map_err(failed)?;
+        }
         if file.unwrap_or_default() != agreed {
             replace(&agreed).await?;
         }

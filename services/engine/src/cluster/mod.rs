@@ -11,7 +11,7 @@ use myelin_service::{
     network::{Remote, Tls},
     write_atomically,
 };
-use myelin_store::{Applicant, LEASE, Lease, Store, Writer};
+use myelin_store::{Applicant, LEASE, Lease, Store, Writer, within};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::{Instant, sleep, timeout_at};
@@ -26,6 +26,12 @@ pub(crate) use self::{
 use crate::Error;
 
 const RENEWAL: Duration = Duration::from_secs(1);
+/// For a database that has gone silent.
+const QUERY_LIMIT: Duration = Duration::from_secs(10);
+/// The same where a migration must fit.
+const JOIN_LIMIT: Duration = Duration::from_secs(300);
+/// Leaves time to try another connection.
+const RENEWAL_LIMIT: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(200);
 /// An engine stops relying on its lease this long before others may end it.
 const MARGIN: Duration = Duration::from_secs(1);
@@ -39,6 +45,8 @@ pub struct ClusterOptions {
     pub advertise: Option<String>,
     /// For reaching them.
     pub tls: Tls,
+    /// A new home's settings files replace the database's, once for each version of them.
+    pub apply_settings: bool,
 }
 
 pub(crate) struct Cluster {
@@ -63,11 +71,15 @@ impl Cluster {
         })
         .await;
         let (address, mut has_warned) = (options.advertise.as_deref().unwrap_or(""), false);
+        let mut first_refusal = None;
         let (asked_at, (store, writer, lease)) = loop {
             let (asked_at, applicant) =
                 (Instant::now(), Applicant { address, token: &token, predecessor: &predecessor });
-            match Store::join(options.database.expose_secret(), applicant).await {
+            match within(JOIN_LIMIT, Store::join(options.database.expose_secret(), applicant)).await {
                 Ok(joined) => break (asked_at, joined),
+                // The other may be dead, and its lease about to run out.
+                Err(myelin_store::Error::NotAlone)
+                    if first_refusal.get_or_insert(asked_at).elapsed() < LEASE + MARGIN => {}
                 Err(error) if !error.is_transient() => return Err(Error::Database(error)),
                 Err(_) if has_warned => {}
                 Err(error) => tracing::warn!(%error, "waiting for the database"),
@@ -79,9 +91,9 @@ impl Cluster {
         let lease = Arc::new(lease);
         let cluster = Self {
             ownership: Ownership::new(lease.clone()),
+            mirror: Mirror::new(home.clone(), store.clone(), lease.clone(), options.apply_settings),
             lease,
             relied_on_until: Mutex::new(asked_at + LEASE - MARGIN),
-            mirror: Mirror::new(home.clone(), store.clone()),
             is_advertised: options.advertise.is_some(),
             tls: options.tls,
             links: Mutex::default(),
@@ -98,7 +110,7 @@ impl Cluster {
     pub(crate) async fn renew_lease(&self) {
         while self.has_lease() {
             let (asked_at, deadline) = (Instant::now(), *self.relied_on_until.lock());
-            match timeout_at(deadline, self.lease.renew()).await {
+            match timeout_at(deadline, within(RENEWAL_LIMIT, self.lease.renew())).await {
                 Ok(Ok(())) => {
                     *self.relied_on_until.lock() = asked_at + LEASE - MARGIN;
                     sleep(RENEWAL).await;

@@ -5,10 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use myelin_store::{Holder, Lease, Result};
+use myelin_store::{Holder, Lease, Result, within};
 use parking_lot::Mutex;
 use rand::seq::IndexedRandom;
 use tokio::sync::RwLock;
+
+use super::QUERY_LIMIT;
 
 /// Keeps a session with this engine.
 pub(crate) struct Claim(Arc<()>);
@@ -42,11 +44,16 @@ impl Ownership {
         Self { lease, state: Mutex::default(), changing: RwLock::default() }
     }
 
-    /// Claims a session that has no owner, unless there is an heir to send it to.
-    pub(crate) async fn place(&self, session_id: &str) -> Result<Place> {
+    /// Claims a session that has no owner, unless there is an heir to send it to, or with `may_share` an engine
+    /// that has less to do.
+    pub(crate) async fn place(&self, session_id: &str, may_share: bool) -> Result<Place> {
         if let Some(held) = self.state.lock().held.get(session_id) {
             return Ok(Place::Here(Claim(held.clone())));
         }
+        Box::pin(within(QUERY_LIMIT, self.look_up(session_id, may_share))).await
+    }
+
+    async fn look_up(&self, session_id: &str, may_share: bool) -> Result<Place> {
         let _changing = self.changing.read().await;
         loop {
             let is_ours = match self.lease.holder(session_id).await? {
@@ -55,6 +62,12 @@ impl Ownership {
                 Holder::Ourselves => true,
                 Holder::Nobody => false,
             };
+            if may_share
+                && !is_ours
+                && let Some(idler) = self.lease.idler().await?
+            {
+                return Ok(Place::Elsewhere(idler));
+            }
             {
                 let mut state = self.state.lock();
                 if let Some(heir) = state.heirs.choose(&mut rand::rng()) {

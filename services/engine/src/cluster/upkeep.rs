@@ -3,13 +3,13 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use myelin_proto::WatchServerResponse;
-use myelin_store::{Result, Topic};
+use myelin_store::{Result, Topic, within};
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
 };
 
-use super::{Cluster, RETRY};
+use super::{Cluster, QUERY_LIMIT, RETRY};
 use crate::{engine::Engine, now_ms, sessions::Handle};
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -41,7 +41,7 @@ pub(crate) async fn keep_up(engine: &Arc<Engine>, cluster: &Cluster) {
     let follow_news = async {
         let mut seen = None;
         loop {
-            if !log(relay_news(engine, &mut seen).await).unwrap_or(false) {
+            if !attempt(relay_news(engine, &mut seen)).await.unwrap_or(false) {
                 pause(&news).await;
             }
         }
@@ -49,7 +49,7 @@ pub(crate) async fn keep_up(engine: &Arc<Engine>, cluster: &Cluster) {
     let follow_settings = async {
         loop {
             pause(&settings).await;
-            log(engine.access.reload(&engine.store, &engine.notices).await);
+            attempt(engine.access.reload(&engine.store, &engine.notices)).await;
             cluster.mirror.exchange().await;
             engine.read_files().await;
         }
@@ -57,22 +57,22 @@ pub(crate) async fn keep_up(engine: &Arc<Engine>, cluster: &Cluster) {
     let follow_members = async {
         let work = async {
             loop {
-                log(adopt(engine, cluster).await);
+                attempt(adopt(engine, cluster)).await;
                 pause(&members).await;
             }
         };
         engine.draining.run_until_cancelled(work).await;
-        log(cluster.lease.announce_drain().await);
+        attempt(cluster.lease.announce_drain()).await;
         loop {
-            cluster.ownership.set_heirs(log(cluster.lease.peers().await).unwrap_or_default());
-            log(cluster.ownership.release_unused().await);
+            cluster.ownership.set_heirs(attempt(cluster.lease.peers()).await.unwrap_or_default());
+            attempt(cluster.ownership.release_unused()).await;
             sleep(HANDOVER_PERIOD).await;
         }
     };
     let release = async {
         loop {
             sleep(PERIOD).await;
-            log(cluster.ownership.release_unused().await);
+            attempt(cluster.ownership.release_unused()).await;
         }
     };
     tokio::join!(listen, follow_news, follow_settings, follow_members, release);
@@ -83,7 +83,8 @@ async fn pause(signal: &Notify) {
 }
 
 /// Renewing the lease warns of a database that is away.
-fn log<T>(outcome: Result<T>) -> Option<T> {
+async fn attempt<T>(chore: impl Future<Output = Result<T>>) -> Option<T> {
+    let outcome = within(QUERY_LIMIT, chore).await;
     outcome.inspect_err(|error| tracing::debug!(%error, "cannot follow the cluster")).ok()
 }
 

@@ -1,6 +1,10 @@
 //! Passing a call to the engine that owns its session. No method knows of this.
 
-use std::{collections::HashMap, sync::LazyLock, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, stream};
@@ -9,6 +13,7 @@ use http_body::Frame;
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
 use myelin_proto::{ApiError, ErrorReason};
 use myelin_service::{Failure, grpc::serve_with};
+use parking_lot::Mutex;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, MethodDescriptor};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -60,8 +65,8 @@ fn session_of(request: &DynamicMessage) -> Option<String> {
 struct Call {
     head: Parts,
     start: Bytes,
-    /// Of a call that streams its requests. It can be sent only once.
-    rest: Option<Body>,
+    /// Of a call that streams its requests. Whoever first reads past `start` takes it.
+    rest: Option<Arc<Mutex<Option<Body>>>>,
 }
 
 impl Call {
@@ -84,16 +89,23 @@ impl Call {
         let start = start.freeze();
         let message =
             start.get(PREFIX..end).and_then(|bytes| DynamicMessage::decode(method.input(), bytes).ok());
-        let rest = method.is_client_streaming().then_some(body);
+        let rest = method.is_client_streaming().then(|| Arc::new(Mutex::new(Some(body))));
         Ok((Self { head, start, rest }, message.as_ref().and_then(session_of)))
     }
 
-    fn request(&mut self) -> Request<Body> {
-        let body = match self.rest.take() {
+    /// No earlier request has, or can still take, a part of it.
+    fn can_be_sent(&self) -> bool {
+        self.rest.as_ref().is_none_or(|rest| Arc::strong_count(rest) == 1 && rest.lock().is_some())
+    }
+
+    fn request(&self) -> Request<Body> {
+        let body = match self.rest.clone() {
             None => Body::new(Full::new(self.start.clone())),
             Some(rest) => {
+                let rest =
+                    stream::once(async move { BodyStream::new(rest.lock().take().unwrap_or_default()) });
                 let start = stream::iter([Ok(Frame::data(self.start.clone()))]);
-                Body::new(StreamBody::new(start.chain(BodyStream::new(rest))))
+                Body::new(StreamBody::new(start.chain(rest.flatten())))
             }
         };
         Request::from_parts(self.head.clone(), body)
@@ -116,28 +128,28 @@ pub(super) async fn dispatch(
     let (mut call, session_id) = Call::read(request, method).await?;
     let Some(session_id) = session_id else { return Ok(serve_with(own, call.request()).await) };
     let was_forwarded = call.head.headers.insert(FORWARDED, HeaderValue::from_static("1")).is_some();
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let address = match cluster.ownership.place(&session_id).await.map_err(storage_failed)? {
+    let (deadline, mut may_share) = (Instant::now() + PATIENCE, !was_forwarded);
+    while call.can_be_sent() && Instant::now() < deadline {
+        let address = match cluster.ownership.place(&session_id, may_share).await.map_err(storage_failed)? {
             Place::Elsewhere(address) => address,
             _claim => return Ok(serve_with(own, call.request()).await),
         };
-        let is_last_try = method.is_client_streaming() || Instant::now() > deadline;
         if was_forwarded {
             let mut refusal = unavailable("has changed; try again").into_http();
             refusal.headers_mut().insert(FORWARDED, HeaderValue::from_static("1"));
             return Ok(refusal);
         }
-        let link = cluster.link_to(&address).map_err(|_| unavailable("was started without --advertise"))?;
+        let link = cluster.link_to(&address).map_err(|_| unavailable("has no address"))?;
         match link.send(call.request()).await {
-            Ok(response) if is_last_try || !response.headers().contains_key(FORWARDED) => {
+            Ok(response) if !response.headers().contains_key(FORWARDED) => {
                 return Ok(relay(response, engine.stopping.clone()));
             }
             Err(Failure::Broken(cause)) => return Err(unavailable(&format!("went away: {cause}"))),
-            Err(Failure::Absent) if is_last_try => return Err(unavailable("does not answer; try again")),
-            Ok(_) | Err(Failure::Absent) => sleep(RETRY).await,
+            Ok(_) | Err(Failure::Absent) => may_share = false,
         }
+        sleep(RETRY).await;
     }
+    Err(unavailable("does not answer; try again"))
 }
 
 /// A stream that is cut, at either engine, ends with a status that tells its reader to try again.

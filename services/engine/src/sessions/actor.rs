@@ -308,7 +308,7 @@ impl Actor {
         // A turn that waits stays, since taking it up again would cost a commit.
         is_idle
             && !self.jobs.mcp.has_connections()
-            && !(self.claim.is_some() && self.has_terminals())
+            && (self.claim.is_none() || !(self.has_terminals() || self.has_leftovers()))
             && !self.core.timeline().state().agents.iter().any(|agent| agent.is_busy())
     }
 }

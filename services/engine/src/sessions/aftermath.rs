@@ -25,6 +25,10 @@ impl Actor {
         }
     }
 
+    pub(super) fn has_leftovers(&self) -> bool {
+        self.engine.config.current().sandbox.has_leftovers(&self.engine.home.session_dir(&self.session_id))
+    }
+
     fn end_leftovers_since(&self, since: SystemTime) {
         self.engine
             .config

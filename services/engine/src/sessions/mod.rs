@@ -78,7 +78,7 @@ impl Engine {
     /// In a cluster, makes this engine the session's owner.
     pub(crate) async fn claim(&self, session_id: &str) -> Result<Option<Claim>, ApiError> {
         let Some(cluster) = &self.cluster else { return Ok(None) };
-        match cluster.ownership.place(session_id).await.map_err(storage_failed)? {
+        match cluster.ownership.place(session_id, false).await.map_err(storage_failed)? {
             Place::Here(claim) => Ok(Some(claim)),
             Place::Nowhere => Err(not_found(session_id)),
             Place::Elsewhere(_) => {
