@@ -9,7 +9,10 @@ use std::{
 
 use myelin_service::{Home, token, write_atomically};
 use myelin_tunnel::{RelayCredential, RelayUrl, device::Dialer};
-use rustix::fs::{Mode, OFlags};
+use rustix::{
+    fs::{Mode, OFlags, fchmod, open},
+    io::Errno,
+};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::{
@@ -79,10 +82,14 @@ pub(super) fn lock_home(home: &Home) -> Result<File, Error> {
 
 fn lock(path: &Path) -> Result<File, Error> {
     let unusable = |error: io::Error| failure(format!("cannot lock {}: {error}", path.display()));
-    // In a shared folder the file may be another user's, which Linux refuses to open with CREATE, or a trap.
+    // In a shared folder the file may be another user's, or a trap.
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let opened = rustix::fs::open(path, flags, Mode::empty())
-        .or_else(|_| rustix::fs::open(path, flags | OFlags::CREATE, Mode::from_raw_mode(0o444)));
+    let opened = match open(path, flags | OFlags::CREATE | OFlags::EXCL, Mode::RUSR) {
+        // Whatever the umask, the next user must be able to take it.
+        Ok(new) => fchmod(&new, Mode::RUSR | Mode::RGRP | Mode::ROTH).map(|()| new),
+        Err(Errno::EXIST) => open(path, flags, Mode::empty()),
+        Err(error) => Err(error),
+    };
     let file = File::from(opened.map_err(|error| unusable(error.into()))?);
     match file.try_lock() {
         Ok(()) => Ok(file),
