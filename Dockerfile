@@ -14,9 +14,11 @@ COPY --from=build /myelin /myelin
 
 FROM docker.io/library/debian:${DEBIAN_RELEASE}-slim
 # Any user may write the three folders, since a new volume takes their mode and Compose runs as the project's owner.
+# Git must not mind that a volume's root is someone else's.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends bash ca-certificates git tini \
     && rm -rf /var/lib/apt/lists/* \
+    && git config --system safe.directory '*' \
     && useradd --uid 1000 --user-group --no-create-home --home-dir /home/myelin --shell /bin/bash myelin \
     && install --directory --mode 1777 /var/lib/myelin /home/myelin /workspace
 

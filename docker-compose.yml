@@ -3,12 +3,13 @@ name: myelin
 
 x-role: &role
   image: ${MYELIN_IMAGE:-myelin:local}
-  build: .
   user: ${MYELIN_UID:-1000}:${MYELIN_GID:-1000}
   read_only: true
   cap_drop: [ALL]
   security_opt: [no-new-privileges]
   restart: unless-stopped
+  # An engine drains for up to 12 s.
+  stop_grace_period: 20s
   healthcheck:
     test: [CMD, myelin, probe]
     interval: 5s
@@ -27,6 +28,8 @@ services:
   # The three roles share the home, where the engine makes the token, and talk over the Unix sockets there.
   engine:
     <<: *role
+    # Only here, since several builds of one tag race each other.
+    build: .
     command: [engine]
     environment:
       <<: *environment
@@ -48,7 +51,6 @@ services:
       - ${MYELIN_PROJECT:-workspace}:/workspace
     # Builds and test runners execute files in /tmp, which Docker forbids by default.
     tmpfs: ["/tmp:exec,mode=1777"]
-    stop_grace_period: 20s
     depends_on:
       postgres: { condition: service_healthy, required: false }
 

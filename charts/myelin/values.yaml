@@ -17,7 +17,7 @@ model:
   # A Secret whose keys become the engine's variables, such as ANTHROPIC_API_KEY.
   existingSecret: ""
 
-# Files that are copied into the engine's home whenever one of its pods starts, over any edit made through the API.
+# Files that are copied into the engine's home whenever one of its pods starts.
 settings:
   # Text by name: config.toml, mcp.json or AGENTS.md.
   files: {}

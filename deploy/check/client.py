@@ -1,7 +1,9 @@
 """Uses a deployment through its gateway, with the token in $TOKEN.
 
-client.py URL turn WORD     has the agent run confinement.sh, in a prompt that holds the word
-client.py URL search WORD   waits until a search finds the word
+client.py URL ask WORD         has the agent ask to run confinement.sh, in a prompt with the word; prints the session
+client.py URL finish SESSION   approves that, and checks what the command printed
+client.py URL turn WORD        does both
+client.py URL search WORD      waits until a search finds the word
 """
 
 import json
@@ -50,30 +52,44 @@ def eventually(what: str, attempt: Callable[[], T]) -> T:
     sys.exit(f"FAILED: waited in vain for {what} ({problem})")
 
 
-def turn(gateway: Gateway, word: str) -> None:
+def pending_approval(gateway: Gateway, session: str) -> str:
+    path = f"/sessions/{session}/approvals?status=pending"
+    return eventually("an approval", lambda: gateway.call(path)["items"])[0]["approval_id"]
+
+
+def ask(gateway: Gateway, word: str) -> str:
     eventually("the engine", lambda: gateway.call("/sessions"))
-    session = "/sessions/" + gateway.call("/sessions", {"metadata": {"cwd": "/workspace"}})["id"]
+    session = gateway.call("/sessions", {"metadata": {"cwd": "/workspace"}})["id"]
     script = Path(__file__).with_name("confinement.sh").read_text()
-    gateway.call(f"{session}/prompts", {"content": [{"type": "text", "text": f"# {word}\n{script}"}]})
-    approvals = eventually("an approval", lambda: gateway.call(f"{session}/approvals?status=pending")["items"])
-    gateway.call(f"{session}/approvals/{approvals[0]['approval_id']}", {"decision": "approved"})
-    eventually("the turn's end", lambda: not gateway.call(session)["busy"])
+    gateway.call(f"/sessions/{session}/prompts", {"content": [{"type": "text", "text": f"# {word}\n{script}"}]})
+    pending_approval(gateway, session)
+    return session
 
-    [finished] = [
-        item for item in gateway.call(f"{session}/transcript?agent_id=main")["items"] if item["kind"] == "turn"
-    ]
-    frames = [frame for step in finished["steps"] for frame in step["frames"]]
+
+def finish(gateway: Gateway, session: str) -> str:
+    path = f"/sessions/{session}"
+    gateway.call(f"{path}/approvals/{pending_approval(gateway, session)}", {"decision": "approved"})
+    eventually("the turn's end", lambda: not gateway.call(path)["busy"])
+
+    items = gateway.call(f"{path}/transcript?agent_id=main")["items"]
+    [ended] = [item for item in items if item["kind"] == "turn"]
+    frames = [frame for step in ended["steps"] for frame in step["frames"]]
     outputs = [frame["output"].strip() for frame in frames if frame["kind"] == "tool"]
-    if (finished["state"], outputs) != ("completed", ["usable"]):
-        sys.exit(f"FAILED: the turn is {finished['state']}, and its commands printed {outputs}")
-    print("A turn ran Bash, which could work and reached no secret")
+    if (ended["state"], outputs) != ("completed", ["usable"]):
+        sys.exit(f"FAILED: the turn is {ended['state']}, and its commands printed {outputs}")
+    return "A turn ran Bash, which could work and reached no secret"
 
 
-def search(gateway: Gateway, word: str) -> None:
+def turn(gateway: Gateway, word: str) -> str:
+    return finish(gateway, ask(gateway, word))
+
+
+def search(gateway: Gateway, word: str) -> str:
     eventually(f"a hit for {word}", lambda: gateway.call("/search", {"query": word, "role": "user"})["items"])
-    print(f"A search found {word}")
+    return f"A search found {word}"
 
 
 if __name__ == "__main__":
-    url, action, word = sys.argv[1:]
-    {"turn": turn, "search": search}[action](Gateway(url, os.environ["TOKEN"]), word)
+    url, action, argument = sys.argv[1:]
+    actions = {"ask": ask, "finish": finish, "turn": turn, "search": search}
+    print(actions[action](Gateway(url, os.environ["TOKEN"]), argument))

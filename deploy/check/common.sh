@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the checks share. They keep images in target/deploy, or in $MYELIN_CHECK_CACHE, and nothing else.
+# What the checks share. They keep their images in target/deploy, or in $MYELIN_CHECK_CACHE.
 set -euo pipefail
 here=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
 repo=$(realpath "$here/../..")
@@ -36,6 +36,8 @@ isolate() {
     mkdir -p "$cache"
     scratch=$(mktemp -d "$cache/run.XXXXXX")
     trap 'rm -rf "$scratch"' EXIT
+    # With this, the shell waits for the check to end before it cleans up.
+    trap 'exit 130' INT TERM
     scratch=$scratch unshare "$1" --ipc --uts --mount --pid --mount-proc --kill-child bash "$0" "${@:2}"
     exit
   fi
@@ -49,6 +51,12 @@ isolate() {
   [[ $1 != --net ]] || ip link set lo up
   printf '[storage]\ndriver = "overlay"\nrunroot = "/run/containers"\ngraphroot = "%s"\n' "$cache/images" \
     >"$CONTAINERS_STORAGE_CONF"
+}
+
+# Container engines tune the kernel, which the namespaces share with the machine.
+protect_kernel_settings() {
+  mount --bind --read-only /proc/sys/vm /proc/sys/vm
+  mount --bind --read-only /proc/sys/kernel /proc/sys/kernel
 }
 
 # Serves the scripted model on the loopback of the container that this process is in, unless it has one.
@@ -66,3 +74,18 @@ expect_secrets_without_sandbox() {
   [[ $found == *"exposed: "*token* && $found == *"exposed: /proc/1/environ"* ]] ||
     fail "confinement.sh finds nothing even outside the sandbox: $found"
 }
+
+# Starts a workstation that dials the relay at an address with a credential, and calls it through its link.
+expect_device_behind_relay() {
+  local address=$1 link
+  podman run --replace --detach --name device --network host --env "MYELIN_RELAY_TOKEN=$2" localhost/myelin:check \
+    up --port 0 --remote-control --relay "http://$address" --insecure-no-tls >/dev/null
+  eventually device_link
+  link=$(device_link)
+  expect "the device's answer through the relay" "$(curl --silent --noproxy '*' --connect-to "::$address" \
+    --header "Authorization: Bearer ${link#*#token=}" "${link%/#*}/api/v1/sessions" | jq .code)" 0
+  podman rm --force device >/dev/null
+  echo "A device answered at ${link%#*}"
+}
+
+device_link() { podman exec device cat /var/lib/myelin/remote-control.link; }

@@ -32,7 +32,8 @@ start_control_plane() {
   } >/dev/null
   eventually kubectl get --raw /readyz
   kube-controller-manager --kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0 \
-    --controllers=deployment,replicaset,disruption,endpointslice,garbagecollector,persistentvolume-binder,pvc-protection \
+    --controllers=deployment,replicaset,horizontalpodautoscaling,disruption,endpointslice,garbagecollector \
+    --controllers=persistentvolume-binder,pvc-protection \
     &>"$scratch/controllers.log" &
 }
 

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import tomllib
 import unittest
 from pathlib import Path
 from typing import Any
@@ -187,6 +188,13 @@ def compose_services(**settings: str) -> dict[str, Manifest]:
     command = ["docker-compose", "--env-file", "deploy/env.example", "config", "--format", "json"]
     output = subprocess.check_output(command, cwd=REPO, env={"PATH": os.environ["PATH"], **settings})
     return json.loads(output)["services"]
+
+
+class Image(unittest.TestCase):
+    def test_the_build_context_holds_the_whole_workspace(self) -> None:
+        members = tomllib.loads((REPO / "Cargo.toml").read_text())["workspace"]["members"]
+        allowed = {line[1:] for line in (REPO / ".dockerignore").read_text().splitlines() if line.startswith("!")}
+        self.assertLessEqual({member.split("/")[0] for member in members}, allowed)
 
 
 class Compose(unittest.TestCase):

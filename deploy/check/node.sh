@@ -44,9 +44,7 @@ confine_node() {
     mkdir -p "$scratch$folder"
     mount --bind "$scratch$folder" $folder
   done
-  for folder in /proc/sys/vm /proc/sys/kernel; do
-    mount --bind --read-only $folder $folder
-  done
+  protect_kernel_settings
   # The kubelet insists on setting these, so it gets plain files to write to.
   for setting in vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops,keys/root_max{keys,bytes}}; do
     cat "/proc/sys/$setting" >"/run/${setting##*/}"

@@ -6,7 +6,8 @@ model:
 settings:
   files:
     config.toml: |
-      sandbox = "workspace"
+      [loop_control]
+      max_steps_per_turn = 200
 
 database:
   type: postgres
