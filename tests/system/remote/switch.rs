@@ -1,7 +1,11 @@
 //! The switch, and the life of the link.
 
-use super::{Relay, SWITCH, get, link, off, open, set, until_status};
-use crate::harness::{Json, Role, Server, Socket, V1, assert_contains, until};
+use std::{env, fs};
+
+use tokio::io::{AsyncBufReadExt, BufReader};
+
+use super::{CREDENTIAL, Relay, SWITCH, get, link, off, open, set, until_status};
+use crate::harness::{Json, Role, Server, Site, Socket, V1, assert_contains, until, within};
 
 #[tokio::test]
 async fn switching_off_revokes_the_link_and_the_address_stays() {
@@ -32,7 +36,7 @@ async fn a_link_outlasts_restarts_until_it_is_revoked() {
     let (first, address) = (link(&server).await, remote.url().await);
     until("the address to be printed", async || server.log().contains(&format!("Remote   {address}/\n")))
         .await;
-    assert_eq!(std::fs::read_to_string(server.home.join("remote-control.link")).unwrap().trim(), first);
+    assert_eq!(fs::read_to_string(server.home.join("remote-control.link")).unwrap().trim(), first);
     server.restart().await;
     assert_eq!(link(&server).await, first);
 
@@ -75,4 +79,28 @@ async fn a_server_starts_while_its_relay_is_down_and_a_link_left_behind_can_be_r
     assert_contains(&server.myelin(&["token", "list"]).await.stdout, "remote-control\toperator");
     assert_eq!(set(&server.api, false).await.data(), off());
     assert_eq!(server.myelin(&["token", "list"]).await.stdout, "");
+}
+
+#[tokio::test]
+async fn a_terminal_is_shown_the_link_and_its_qr_code() {
+    let (relay, site) = (Relay::start().await, Site::new().await);
+    let (screen, terminal) = pty_process::open().unwrap();
+    let _up = pty_process::Command::new(
+        env::var_os("MYELIN_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_myelin").into()),
+    )
+    .args(["up", "--no-open", "--port=0", "--rc", "--relay", &relay.url])
+    .env_clear()
+    .envs([("MYELIN_HOME", &site.home), ("TMPDIR", &site.elsewhere("tmp"))])
+    .env("MYELIN_RELAY_TOKEN", CREDENTIAL)
+    .kill_on_drop(true)
+    .spawn(terminal)
+    .unwrap();
+    let (mut lines, mut shown) = (BufReader::new(screen).lines(), String::new());
+    while !shown.contains("#token=") {
+        shown += &within("the link", lines.next_line()).await.unwrap().unwrap();
+    }
+    let link = fs::read_to_string(site.home.join("remote-control.link")).unwrap();
+    assert!(shown.ends_with(link.trim()) && !link.contains(&site.token()), "{shown}");
+    // The top edge of each of the three squares by which a scanner finds a code.
+    assert!(shown.matches("█▀▀▀▀▀█").count() >= 3, "{shown}");
 }
