@@ -205,3 +205,24 @@ test('rename, fork, undo, archive, restore and delete', async ({ page, myelin, v
   await visit(`session?id=${id}`);
   await expect(title).toHaveText('No such session');
 });
+
+test('a turn that fails says why, once', async ({ page, myelin, model, visit }) => {
+  const models = [{ model: 'locked', max_context_size: 128_000 }];
+  await myelin.api('providers', {
+    id: 'locked',
+    type: 'openai',
+    base_url: model.url,
+    api_key: 'expired',
+    models,
+  });
+  await visit(`session?id=${await myelin.newSession('Unlucky')}`);
+  await page.getByLabel('Model').selectOption({ label: 'locked' });
+  await expect
+    .poll(() => myelin.api('sessions'))
+    .toMatchObject({ items: [{ agent_config: { model: 'locked/locked' } }] });
+  await send(page, 'Hello');
+  await expect(conversation(page).getByRole('alert')).toHaveText([/That key is not known here/]);
+  await expect(page.getByRole('link', { name: 'Unlucky' })).toContainText('Failed');
+  await page.reload();
+  await expect(conversation(page).getByRole('alert')).toHaveText([/That key is not known here/]);
+});

@@ -85,3 +85,73 @@ test("a subagent's approval comes to the session, and one for the session is ask
   await expect(conversation(page)).toContainText('Over.');
   expect(myelin.read('log')).toBe('line\nline\n');
 });
+
+test('a double click answers one request only', async ({ page, myelin, model, visit }) => {
+  await visit(`session?id=${await myelin.newSession('Twice')}`);
+  await send(
+    page,
+    model.script(
+      'Run both',
+      { calls: [['Bash', { command: 'echo one' }]] },
+      { calls: [['Bash', { command: 'echo two' }]] },
+    ),
+  );
+  await button(page, 'Approve').click();
+  await expect(page.getByRole('form')).toContainText('echo two');
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  await button(page, 'Reject').click();
+  await expect(conversation(page).locator('.verdict')).toHaveText([
+    'Approved by server',
+    'Rejected by server',
+  ]);
+});
+
+test('a plan is reviewed, and one of its options chosen', async ({ page, myelin, model, visit }) => {
+  const id = await myelin.newSession('Planning', 'yolo');
+  await myelin.api(`sessions/${id}/profile`, { agent_config: { plan_mode: true } });
+  await myelin.turn(id, 'Look around');
+  const path = /\/[^\s"`]*plan[^\s"`]*\.md/.exec(model.lastRequest)?.[0];
+  await visit(`session?id=${id}`);
+  await send(
+    page,
+    model.script(
+      'Propose',
+      { calls: [['Write', { path, content: '# Move the cache\n\nIn two steps.' }]] },
+      { calls: [['ExitPlanMode', { options: options('Quickly', 'Carefully') }]] },
+    ),
+  );
+  await expect(page.getByRole('form').getByRole('heading')).toHaveText('Move the cache');
+  await expect(button(page, 'Plan')).toHaveAttribute('aria-pressed', 'true');
+  await button(page, 'Carefully').click();
+  await expect(button(page, 'Plan')).toHaveAttribute('aria-pressed', 'false');
+  await expect
+    .poll(() => JSON.stringify(JSON.parse(model.lastRequest).slice(-2)))
+    .toMatch(/"role":"tool".*Carefully/);
+});
+
+test('behind a hundred newer sessions, one that waits is still in the inbox and all can be listed', async ({
+  page,
+  myelin,
+  model,
+  visit,
+}) => {
+  await myelin.newSession('Forgotten', 'manual', myelin.folder('attic'));
+  await myelin.turn(
+    await myelin.newSession('Oldest'),
+    model.script('Ask', { calls: [['Bash', { command: 'date' }]] }),
+  );
+  for (let count = 0; count < 105; count++) await myelin.newSession(`Newer ${count}`);
+  await visit('inbox');
+  await expect(page.getByRole('form')).toContainText('Oldest');
+
+  const [attic, orchard] = [
+    page.getByRole('region', { name: 'attic' }),
+    page.getByRole('region', { name: 'orchard' }),
+  ];
+  await button(attic, 'Show more').click();
+  await expect(attic.locator('.nav-link')).toHaveText([/Forgotten/]);
+  for (let clicks = 0; clicks < 5; clicks++) await button(orchard, 'Show more').click();
+  await expect(orchard.locator('a.nav-link')).toHaveCount(106);
+  await expect(button(orchard, 'Show more')).toHaveCount(0);
+});

@@ -53,6 +53,14 @@ async function timeToShow(page: Page): Promise<number> {
   });
 }
 
+/** As sent, with headers. The API's answers are left out. */
+const bytesOfFiles = (page: Page): Promise<number> =>
+  page.evaluate(() =>
+    (performance.getEntries() as PerformanceResourceTiming[])
+      .filter(({ name }) => !name.includes('/api/'))
+      .reduce((sum, { transferSize = 0 }) => sum + transferSize, 0),
+  );
+
 function frameGaps(page: Page, step: number): Promise<number[]> {
   return conversation(page).evaluate(
     async (scroller, { frames, step }) => {
@@ -83,15 +91,8 @@ test(`a session of ${TURNS} turns`, async ({ page, myelin, model, visit }) => {
 
   await page.addInitScript(watchForLastTurn, TURNS - 1);
   await visit('inbox');
-  const bytes = (): Promise<number> =>
-    page.evaluate(() =>
-      (performance.getEntries() as PerformanceResourceTiming[]).reduce(
-        (sum, entry) => sum + (entry.transferSize ?? 0),
-        0,
-      ),
-    );
   await expect(page.getByText('Nothing is waiting')).toBeVisible();
-  console.log(`First load: ${await bytes()} bytes`);
+  console.log(`First load: ${await bytesOfFiles(page)} bytes`);
 
   const [clicks, loads]: [number[], number[]] = [[], []];
   for (let opening = 0; opening < OPENINGS; opening++) {
@@ -99,7 +100,7 @@ test(`a session of ${TURNS} turns`, async ({ page, myelin, model, visit }) => {
     await page.getByRole('link', { name: 'Long' }).click();
     clicks.push(await timeToShow(page));
   }
-  console.log(`With the highlighter and ${OPENINGS} openings: ${await bytes()} bytes`);
+  console.log(`With the highlighter: ${await bytesOfFiles(page)} bytes`);
   for (let opening = 0; opening < OPENINGS; opening++) {
     await page.reload();
     loads.push(await timeToShow(page));

@@ -109,7 +109,7 @@ export interface SearchHit {
 export interface SearchPage extends Page<SearchHit> {
   page_token?: string;
   incomplete?: string;
-  index_state: { state: 'building' | 'ready' };
+  index_state: { state: 'building' | 'ready'; stale?: boolean };
 }
 
 /** Its one other field is named after its kind. */

@@ -202,7 +202,7 @@ export const en = {
     idle: 'Search every conversation',
     idleHint: 'Whole words are matched. Choose “Exact text” for part of a word, or for punctuation.',
     nothing: 'Nothing was found',
-    partial: 'Some results may be missing. Try again in a moment.',
+    partial: 'The index is busy, so some results may be missing.',
     roles: { user: 'Prompt', assistant: 'Reply', title: 'Title', tool: 'Tool call' },
   },
   archive: {

@@ -203,7 +203,7 @@ export const zh: typeof en = {
     idle: '搜索所有对话',
     idleHint: '英文按整词匹配。要查找单词的一部分或标点，请选择“精确匹配”。',
     nothing: '没有找到结果',
-    partial: '结果可能不完整，请稍后再试。',
+    partial: '索引正忙，结果可能不完整。',
     roles: { user: '提问', assistant: '回复', title: '标题', tool: '工具调用' },
   },
   archive: {

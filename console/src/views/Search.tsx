@@ -14,6 +14,10 @@ import { isComposing, moveFocus } from '../ui/keys';
 import { Column, Page } from './shell/Page';
 
 const TYPING_PAUSE_MS = 200;
+const CATCH_UP_MS = 1500;
+
+const isBehind = ({ index_state: index }: SearchPage): boolean =>
+  index.state === 'building' || Boolean(index.stale);
 
 function Hit({ hit, words }: { hit: SearchHit; words: string }) {
   const workspace = useConnection().catalogue.workspaces.value.get(hit.workspace_id);
@@ -41,9 +45,7 @@ function Results({ query, first }: { query: SearchQuery; first: SearchPage }) {
   };
   return (
     <>
-      {(first.incomplete || first.index_state.state === 'building') && (
-        <p class="note">{t().search.partial}</p>
-      )}
+      {(first.incomplete || isBehind(first)) && <p class="note">{t().search.partial}</p>}
       {hits.map((hit, place) => (
         <Hit key={place} hit={hit} words={query.query} />
       ))}
@@ -90,9 +92,14 @@ export function Search({ words, sessionId }: { words: string; sessionId?: string
     // The address holds the words, so that going back from a hit shows the list again.
     if (location.hash.startsWith('#/search'))
       replace({ view: 'search', words: query.query, session: sessionId });
-    return query.query ? { key, query, page: await server.search(query) } : undefined;
+    return query.query ? { query, page: await server.search(query) } : undefined;
   };
   const { data, problem } = useLoaded(search, key, TYPING_PAUSE_MS);
+  useEffect(() => {
+    if (!data || !isBehind(data.page)) return undefined;
+    const timer = setTimeout(() => submissions.value++, CATCH_UP_MS);
+    return () => clearTimeout(timer);
+  }, [data]);
   const session = useConnection().catalogue.sessions.value.get(sessionId ?? '');
 
   return (
@@ -121,7 +128,7 @@ export function Search({ words, sessionId }: { words: string; sessionId?: string
           </div>
         </Form>
         <Problem>{problem}</Problem>
-        {data && <Results key={data.key} query={data.query} first={data.page} />}
+        {data && <Results key={JSON.stringify(data.query)} query={data.query} first={data.page} />}
         {!data && !problem && (
           <Empty icon={SearchIcon} title={t().search.idle}>
             {t().search.idleHint}

@@ -2,6 +2,7 @@ import { ChartGantt, MessageSquare, MessageSquareOff } from 'lucide-preact';
 import { useEffect, useLayoutEffect, useMemo } from 'preact/hooks';
 import { Code, hasCode } from '../../api/http';
 import { MAIN_AGENT } from '../../api/messages';
+import { baseName } from '../../format';
 import { t } from '../../i18n';
 import { href, type Route } from '../../router';
 import { useConnection } from '../../state/connection';
@@ -74,7 +75,7 @@ export function SessionView({ place }: { place: SessionRoute }) {
   return (
     <Page
       title={session ? session.title || words.untitled : t().common.loading}
-      subtitle={agent === MAIN_AGENT ? session?.metadata.cwd : subagent}
+      subtitle={agent === MAIN_AGENT ? session && baseName(session.metadata.cwd) : subagent}
       actions={actions}
     >
       <FolderContext value={session?.metadata.cwd}>{content()}</FolderContext>

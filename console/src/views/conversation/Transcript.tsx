@@ -13,7 +13,10 @@ import { useAction } from '../../ui/hooks';
 import { Entries, TurnView } from './TurnView';
 import type { Viewport } from './viewport';
 
-const STRETCH_TURNS = 10;
+/** Few enough to draw within a frame. */
+const STRETCH_TURNS = 5;
+/** People mostly scroll back, so the turns before a stretch are read with it. */
+const TURNS_READ_AHEAD = 15;
 const GUESSED_TURN_PX = 240;
 
 interface Props {
@@ -57,7 +60,8 @@ function Stretch({ conversation, timeline, viewport, spot, first, count, startsN
   if (!isDrawn && box.current?.querySelector('.turn'))
     height.current = box.current.getBoundingClientRect().height;
 
-  const read = (): void => reading.run(() => conversation.readTurns(first, count));
+  const ahead = Math.min(first, TURNS_READ_AHEAD);
+  const read = (): void => reading.run(() => conversation.readTurns(first - ahead, ahead + count));
   useEffect(() => {
     if (isWanted && !isDrawn) read();
   }, [isWanted, isDrawn, timeline]);
@@ -128,7 +132,7 @@ export function Transcript({ spot, ...props }: Props) {
     const count = Math.min(STRETCH_TURNS, total - first);
     const hasSpot = spot && spot.turn >= first && spot.turn < first + count;
     // The last stretch may be a single turn, which does not fill the view.
-    const startsNear = first + count > total - STRETCH_TURNS / 2;
+    const startsNear = first + count > total - STRETCH_TURNS;
     return (
       <Stretch key={first} {...props} {...{ first, count, startsNear }} spot={hasSpot ? spot : undefined} />
     );

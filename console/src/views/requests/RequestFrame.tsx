@@ -56,14 +56,17 @@ interface KeyedProps {
   onClick?(): void;
 }
 
-export function KeyedButton({ label, hint, class: variant = '', ...rest }: KeyedProps) {
+export function KeyedButton({ label, hint, class: variant = '', disabled, onClick }: KeyedProps) {
+  // The next request may take this one's place between the two halves of a double click.
+  const click = (event: MouseEvent): void => (event.detail > 1 ? event.preventDefault() : onClick?.());
   return (
     <button
-      type={rest.onClick ? 'button' : 'submit'}
+      type={onClick ? 'button' : 'submit'}
       class={`button ${variant}`}
       aria-keyshortcuts={hint}
       data-key={hint}
-      {...rest}
+      disabled={disabled}
+      onClick={click}
     >
       {label}
     </button>
