@@ -1,11 +1,7 @@
-/** From a phone, and through proxies. */
+/** From a phone, and under a prefix. */
 
-import { createServer, request as forward } from 'node:http';
-import { connect } from 'node:net';
-import { pipeline } from 'node:stream';
 import type { Page } from '@playwright/test';
 import { button, conversation, expect, messageBox, overflowing, test } from './support/fixtures';
-import { listen } from './support/loopback';
 import type { Model } from './support/model';
 
 test.describe('on a phone', () => {
@@ -66,32 +62,17 @@ test.describe('with a base path', () => {
   });
 });
 
-test('the console works under a prefix that the gateway knows nothing of', async ({
+test('the console works through a relay, under a prefix that the gateway knows nothing of', async ({
   page,
   myelin,
   model,
 }) => {
-  const [prefix, port, strays] = ['/devices/laptop', Number(new URL(myelin.url).port), [] as string[]];
-  const strip = (path = ''): string => {
-    if (!path.startsWith(`${prefix}/`)) strays.push(path);
-    return path.slice(prefix.length) || '/';
-  };
-  const ignore = (): void => undefined;
-  const proxy = createServer((request, response) => {
-    const { method, headers, url } = request;
-    const onward = forward({ host: '127.0.0.1', port, method, headers, path: strip(url) }, (answer) =>
-      pipeline(answer, response.writeHead(answer.statusCode ?? 502, answer.headers), ignore),
-    );
-    request.pipe(onward.on('error', () => response.destroy()));
-  }).on('upgrade', ({ url, headers }, socket) => {
-    const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
-    const gateway = connect(port, '127.0.0.1');
-    gateway.write(`GET ${strip(url)} HTTP/1.1\r\n${lines.join('')}\r\n`);
-    pipeline(socket, gateway, socket, ignore);
-  });
-
   await myelin.newSession('Gives a folder');
-  await converse(page, model, `${await listen(proxy.unref())}${prefix}/#token=${myelin.token}`);
-  expect(strays).toEqual([]);
-  proxy.close();
+  const link = await myelin.moveBehindRelay();
+  const [prefix, requested] = [link.replace(/#.*/, ''), [] as string[]];
+  expect(prefix).toMatch(/\/d\/\w+\/$/);
+  page.on('request', (request) => requested.push(request.url()));
+  await converse(page, model, link);
+  await expect(page.getByRole('link', { name: 'Settings' })).toContainText('remote-control');
+  expect(requested.filter((url) => !url.startsWith(prefix))).toEqual([]);
 });

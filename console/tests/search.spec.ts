@@ -43,7 +43,7 @@ test('a hit opens a long session at its place, and the place holds while a reply
   await page.goBack();
   await expect(page.getByRole('searchbox')).toHaveValue('kingfisher');
   await page.getByRole('searchbox').fill('翠鸟');
-  await expect(page.locator('.hit')).toContainText(['Elsewhere']);
+  await expect(page.locator('.hit strong')).toHaveText(['Elsewhere']);
   await page.keyboard.press('ArrowDown');
   await page.keyboard.press('Enter');
   await chooseFromMenu(page, 'Search in this session');

@@ -1,6 +1,7 @@
 /** A real `myelin up` in a home of its own. */
 
 import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import {
   mkdirSync,
@@ -13,13 +14,16 @@ import {
 } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
-import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
 import { API_KEY } from './model';
 
 const BINARY = resolve(process.env.MYELIN_BIN ?? '../target/debug/myelin');
 /** Tests the console in this folder in place of the one in the binary. */
 const ASSETS = process.env.CONSOLE_ASSETS ? [`--web-assets=${resolve(process.env.CONSOLE_ASSETS)}`] : [];
+
+async function end(child?: ChildProcess): Promise<void> {
+  if (child?.exitCode === null && child.kill()) await once(child, 'exit');
+}
 
 export class Myelin {
   url = '';
@@ -28,8 +32,15 @@ export class Myelin {
   readonly project = this.folder('orchard');
   private readonly home = join(this.root, 'state');
   /** Nothing else is passed on, so that no key or proxy of the machine's can lead a model call elsewhere. */
-  private readonly env = { PATH: process.env.PATH, HOME: this.folder('user'), MYELIN_HOME: this.home };
+  private readonly env = {
+    PATH: process.env.PATH,
+    HOME: this.folder('user'),
+    TMPDIR: this.folder('tmp'),
+    MYELIN_HOME: this.home,
+    MYELIN_RELAY_TOKEN: randomUUID(),
+  };
   private process?: ChildProcess;
+  private relay?: ChildProcess;
 
   constructor(private readonly flags: string[]) {}
 
@@ -50,30 +61,50 @@ export class Myelin {
   /** Started again, it takes the port that it had. */
   async start(): Promise<void> {
     const port = this.url ? new URL(this.url).port : 0;
-    const up = spawn(BINARY, ['up', '--no-open', `--port=${port}`, ...ASSETS, ...this.flags], {
-      env: this.env,
-      stdio: ['ignore', 'pipe', 'inherit'],
-    });
-    this.process = up;
-    await once(up, 'spawn');
-    for await (const line of createInterface(up.stdout)) {
-      const url = /Address\s+(\S+)/.exec(line)?.[1];
-      if (!url) continue;
-      this.url = url;
-      this.token = readFileSync(join(this.home, 'server.token'), 'utf8').trim();
-      return;
-    }
-    throw new Error('myelin up ended before it was ready');
+    [this.process, this.url] = await this.launch([
+      'up',
+      '--no-open',
+      `--port=${port}`,
+      ...ASSETS,
+      ...this.flags,
+    ]);
+    this.token = readFileSync(join(this.home, 'server.token'), 'utf8').trim();
   }
 
   async stop(): Promise<void> {
-    const up = this.process;
-    if (up?.exitCode === null && up.kill()) await once(up, 'exit');
+    await end(this.process);
+  }
+
+  /** Starts a relay that puts devices under a path, restarts the server behind it, and gives the link. */
+  async moveBehindRelay(): Promise<string> {
+    const [relay, address] = await this.launch(['relay', '--listen=127.0.0.1:0', '--single-owner']);
+    this.relay = relay;
+    await this.stop();
+    this.flags.push(`--relay=${address}`);
+    await this.start();
+    return (await this.api<{ url: string }>('remote-control', { enabled: true })).url;
   }
 
   async dispose(): Promise<void> {
     await this.stop();
+    await end(this.relay);
     rmSync(this.root, { recursive: true, force: true });
+  }
+
+  /** Gives the process once it has printed its address. */
+  private launch(words: string[]): Promise<[ChildProcess, string]> {
+    const child = spawn(BINARY, words, { env: this.env, stdio: ['ignore', 'pipe', 'pipe'] });
+    let printed = '';
+    return new Promise((isReady, reject) => {
+      const read = (text: Buffer): void => {
+        printed += text;
+        const url = /(?:Address|listening on) +(http\S+)\n/.exec(printed)?.[1];
+        if (url) isReady([child, url]);
+      };
+      child.stdout.on('data', read);
+      child.stderr.on('data', read);
+      child.on('error', reject).on('close', () => reject(new Error(`myelin ${words[0]} ended: ${printed}`)));
+    });
   }
 
   /** `up` starts another. */

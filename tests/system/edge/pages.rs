@@ -1,10 +1,14 @@
 //! Hosting a web UI.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{
+    fs,
+    os::{fd::AsFd, unix::fs::PermissionsExt},
+};
 
 use reqwest::{Method, Response};
+use serde_json::json;
 
-use crate::harness::{Api, Server, Site, assert_contains};
+use crate::harness::{Api, Json, Server, Site, assert_contains};
 
 pub(super) const SCRIPT: &str = "/assets/app-Bq3x_A9f.js";
 
@@ -31,6 +35,50 @@ async fn start(more_flags: &[&str]) -> Server {
     let site = Site::new().await;
     let flag = web_assets(&site);
     Server::on(site, &[&[flag.as_str()], more_flags].concat()).await
+}
+
+#[tokio::test]
+async fn the_console_is_in_the_binary() {
+    let server = Server::start().await;
+    let page = fetch(&server.api, "/", &[]).await;
+    assert_eq!(page.headers()["cache-control"], "no-cache");
+    assert_contains(page.headers()["content-security-policy"].to_str().unwrap(), "default-src 'none'");
+    let tag = page.headers()["etag"].to_str().unwrap().to_owned();
+    assert_eq!(fetch(&server.api, "/", &[("if-none-match", &tag)]).await.status(), 304);
+
+    let page = page.text().await.unwrap();
+    let script = page.split('"').find(|piece| piece.ends_with(".js")).unwrap().strip_prefix('.').unwrap();
+    let packed = fetch(&server.api, script, &[("accept-encoding", "gzip")]).await;
+    let headers = ["content-encoding", "cache-control"].map(|name| &packed.headers()[name]);
+    assert_eq!(headers, ["gzip", "public, max-age=31536000, immutable"]);
+    let plain = fetch(&server.api, script, &[]).await.text().await.unwrap();
+    assert!(packed.bytes().await.unwrap().len() < plain.len() / 2);
+
+    // Its links are relative, so at any other depth the page would be broken.
+    assert_eq!(fetch(&server.api, "/sessions/one", &[]).await.status(), 404);
+}
+
+#[tokio::test]
+async fn a_viewer_learns_its_role_and_pages_through_the_log() {
+    let server = Server::on(Site::new().await, &["--debug-endpoints"]).await;
+    let viewer = server.api.with_token(Some(&server.create_token("audience", "viewer").await));
+    for (api, expected) in [
+        (&viewer, json!({"name": "audience", "role": "viewer", "debug_endpoints": false})),
+        (&server.api, json!({"name": "server", "role": "admin", "debug_endpoints": true})),
+    ] {
+        assert_eq!(api.get("/api/v1/whoami").await, expected);
+    }
+
+    let events = server.session().await.path("/events");
+    let whole = viewer.get(&events).await;
+    assert!(whole["items"][0]["session_created"].is_object(), "{whole}");
+    let (mut after, all) = (0, whole["items"].list());
+    assert!(all.len() > 1, "{whole}");
+    for (place, event) in all.iter().enumerate() {
+        let page = viewer.get(&format!("{events}?page_size=1&after_position={after}")).await;
+        assert_eq!(page, json!({"items": [event], "has_more": place + 1 < all.len()}));
+        after = event["position"].number();
+    }
 }
 
 #[tokio::test]
@@ -99,7 +147,7 @@ async fn a_folder_that_is_no_ui_is_refused() {
 }
 
 #[tokio::test]
-async fn up_opens_the_page_with_the_token_in_the_fragment() {
+async fn in_a_terminal_up_opens_the_page_with_the_token_in_the_fragment() {
     let site = Site::new().await;
     let opener = site.project.join("xdg-open");
     site.write("xdg-open", "#!/bin/sh\necho \"$1\" > \"$0.log\"\n");
@@ -107,7 +155,9 @@ async fn up_opens_the_page_with_the_token_in_the_fragment() {
     let path = site.project.display().to_string();
     let site = site.with_variable("PATH", &path);
 
-    let _up = site.spawn(&["up", "--port=0", &web_assets(&site)]);
+    let (_screen, terminal) = pty_process::open().unwrap();
+    let terminal = terminal.as_fd().try_clone_to_owned().unwrap();
+    let _up = site.command(&["up", "--port=0"]).stdout(terminal).spawn().unwrap();
     let opened = site.line_in("xdg-open.log").await;
     let listed = site.myelin(&["instances"]).await.stdout;
     assert_eq!(opened, format!("{}/#token={}", listed.split('\t').next().unwrap(), site.token()));
