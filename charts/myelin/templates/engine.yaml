@@ -76,6 +76,10 @@ spec:
               valueFrom:
                 secretKeyRef: {{ toJson $database.urlSecret }}
               {{- end }}
+            {{- if $settings }}
+            - name: MYELIN_APPLY_SETTINGS
+              value: "true"
+            {{- end }}
             {{- if $database.passwordSecret.name }}
             - name: PGPASSWORD
               valueFrom:
