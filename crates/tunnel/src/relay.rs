@@ -1,6 +1,6 @@
 //! The end that is dialled, and then sends requests.
 
-use std::{net::IpAddr, time::Duration};
+use std::{future::pending, net::IpAddr, time::Duration};
 
 use axum::{
     body::{Body, HttpBody},
@@ -17,7 +17,7 @@ use hyper::{
 use hyper_util::rt::{TokioIo, TokioTimer};
 use myelin_listener::FORWARDED_FOR;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy, split},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy, sink, split},
     sync::OwnedSemaphorePermit,
     time::sleep,
 };
@@ -166,14 +166,24 @@ fn size(headers: &HeaderMap) -> usize {
 async fn splice(client: OnUpgrade, device: OnUpgrade, _place: OwnedSemaphorePermit) {
     let Ok((client, device)) = tokio::try_join!(client, device) else { return };
     let (from_client, to_client) = split(TokioIo::new(client));
-    let (from_device, to_device) = split(TokioIo::new(device));
+    let (mut from_device, mut to_device) = split(TokioIo::new(device));
     let inbound = async {
-        pour(from_client, to_device).await;
+        pour(from_client, &mut to_device).await;
         sleep(CLOSE_PATIENCE).await;
     };
     tokio::select! {
-        () = pour(from_device, to_client) => {}
+        () = pour(&mut from_device, to_client) => {}
         () = inbound => {}
+    }
+    // hyper keeps a stream until its last write has left. With both windows full and nobody reading, each end
+    // would wait for the other, and the tunnel would be one stream short for good.
+    let close = async {
+        let _ = to_device.shutdown().await;
+        pending().await
+    };
+    tokio::select! {
+        () = pour(from_device, sink()) => {}
+        () = close => {}
     }
 }
 

@@ -1,14 +1,17 @@
 //! What a tunnel carries.
 
-use std::fs;
+use std::{fs, time::Duration};
 
+use futures_util::SinkExt;
 use reqwest::{Method, Response};
 use serde_json::json;
+use tokio::time::timeout;
+use tokio_tungstenite::tungstenite::Message;
 
 use super::{Relay, get, link, until_status};
 use crate::harness::{
     Audience, Call, Envelope, Gate, Json, Pages, Reply, Role, Session, Socket, V1, V3, assert_contains,
-    process::peak_memory_mib, until,
+    eventually, process::peak_memory_mib, until,
 };
 
 async fn subscribe(session: &Session) -> (Socket, Socket) {
@@ -122,6 +125,25 @@ async fn large_downloads_take_no_memory_and_hold_up_no_stream() {
         v1.find(|frame| frame["payload"]["delta"] == format!("Answer {round}.")).await.unwrap();
     }
     assert!(peak_memory_mib(processes[0]) < before[0] + 40);
+}
+
+#[tokio::test]
+async fn a_socket_that_dies_blocked_in_both_directions_gives_its_stream_back() {
+    const STREAMS: usize = 256;
+    let relay = Relay::start().await;
+    let (_server, remote) = relay.device(&[]).await;
+    // Each ack repeats its request's id. None is read, so in the end the gateway stops reading too.
+    let request = json!({"type": "subscribe", "id": "x".repeat(30_000), "payload": {"session_ids": []}});
+    let (request, mut deaf) =
+        (Message::text(request.to_string()), Socket::upgrade(&remote, V1).await.unwrap());
+    while let Ok(Ok(())) = timeout(Duration::from_secs(2), deaf.send(request.clone())).await {}
+    drop(deaf);
+
+    let mut sockets = Vec::new();
+    for _ in 0..STREAMS {
+        sockets.push(eventually("a free stream", async || Socket::try_open(&remote, V3).await.ok()).await);
+    }
+    get(&remote, "/api/v1/meta").await.refusal(42901);
 }
 
 #[tokio::test]
