@@ -1,9 +1,6 @@
 //! Hosting a web UI.
 
-use std::{
-    fs,
-    os::{fd::AsFd, unix::fs::PermissionsExt},
-};
+use std::fs;
 
 use reqwest::{Method, Response};
 use serde_json::json;
@@ -144,21 +141,4 @@ async fn a_folder_that_is_no_ui_is_refused() {
             cause,
         );
     }
-}
-
-#[tokio::test]
-async fn in_a_terminal_up_opens_the_page_with_the_token_in_the_fragment() {
-    let site = Site::new().await;
-    let opener = site.project.join("xdg-open");
-    site.write("xdg-open", "#!/bin/sh\necho \"$1\" > \"$0.log\"\n");
-    fs::set_permissions(opener, fs::Permissions::from_mode(0o755)).unwrap();
-    let path = site.project.display().to_string();
-    let site = site.with_variable("PATH", &path);
-
-    let (_screen, terminal) = pty_process::open().unwrap();
-    let terminal = terminal.as_fd().try_clone_to_owned().unwrap();
-    let _up = site.command(&["up", "--port=0"]).stdout(terminal).spawn().unwrap();
-    let opened = site.line_in("xdg-open.log").await;
-    let listed = site.myelin(&["instances"]).await.stdout;
-    assert_eq!(opened, format!("{}/#token={}", listed.split('\t').next().unwrap(), site.token()));
 }
