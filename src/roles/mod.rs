@@ -13,6 +13,7 @@ pub(crate) mod relay;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::process::{self, ExitCode};
+use std::time::Duration;
 use std::{fmt, thread};
 
 use anyhow::Context;
@@ -25,6 +26,8 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{self, SignalKind};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
+
+const TRIM_PERIOD: Duration = Duration::from_secs(5);
 
 /// The exit status that goes with a [`Fatal`] error: `EX_CONFIG` of `sysexits.h`.
 pub(crate) const FATAL_EXIT: u8 = 78;
@@ -162,6 +165,7 @@ where
     };
     // On a worker, the role hands work to the tasks that it spawns without waking another thread.
     let mut role = tokio::spawn(role(shutdown.clone()));
+    let _trimmer = AbortOnDropHandle::new(tokio::spawn(return_freed_memory()));
     loop {
         tokio::select! {
             outcome = &mut role => return outcome?,
@@ -174,6 +178,14 @@ where
                 shutdown.cancel();
             }
         }
+    }
+}
+
+/// The allocator returns freed memory only as it is used, and an idle process does not use it.
+async fn return_freed_memory() {
+    loop {
+        tokio::time::sleep(TRIM_PERIOD).await;
+        mimalloc::collect(true);
     }
 }
 
