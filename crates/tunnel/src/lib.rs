@@ -4,6 +4,7 @@
 //! that reaches the relay is one stream, and a client's own WebSocket is an extended `CONNECT`.
 
 mod address;
+mod bodies;
 pub mod device;
 mod identity;
 pub mod relay;

@@ -1,13 +1,12 @@
 //! The end that is dialled, and then sends requests.
 
-use std::{future::pending, net::IpAddr, time::Duration};
+use std::{future::pending, net::IpAddr, sync::Arc, time::Duration};
 
 use axum::{
     body::{Body, HttpBody},
     http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Uri, Version, header::*},
     response::Response,
 };
-use http_body_util::BodyExt;
 use hyper::{
     client::conn::http2,
     ext::Protocol,
@@ -24,7 +23,11 @@ use tokio::{
 use tokio_tungstenite::tungstenite::{handshake::server::create_response_with_body, protocol::Role};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Addressing, DEVICE_SECRET, DeviceId, RELAY_DOMAIN, RelayCredential, SUBPROTOCOL, transport::*};
+use crate::{
+    Addressing, DEVICE_SECRET, DeviceId, RELAY_DOMAIN, RelayCredential, SUBPROTOCOL,
+    bodies::{Download, Place, upload},
+    transport::*,
+};
 
 /// How long a device has to finish once a socket's client has.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
@@ -100,7 +103,7 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    /// `place` is held until the response has been sent, or the socket has closed.
+    /// `place` is held until both bodies have been sent, or the socket has closed.
     pub async fn forward(
         &self,
         mut request: Request<Body>,
@@ -108,7 +111,8 @@ impl Tunnel {
         place: OwnedSemaphorePermit,
     ) -> Result<Response, Error> {
         let client_socket = wants_socket(&request).then(|| upgrade::on(&mut request));
-        let mut request = for_device(request, client)?;
+        let place = Arc::new(place);
+        let mut request = for_device(request, client)?.map(|body| upload(body, place.clone()));
         if client_socket.is_some() {
             *request.method_mut() = Method::CONNECT;
             request.extensions_mut().insert(Protocol::from_static("websocket"));
@@ -116,11 +120,8 @@ impl Tunnel {
         let mut response = self.sender.clone().send_request(request).await?;
         *response.version_mut() = Version::HTTP_11;
         let Some(client_socket) = client_socket.filter(|_| response.status() == StatusCode::OK) else {
-            let holding_place = move |error| {
-                let _place = &place;
-                error
-            };
-            return Ok(response.map(|body| Body::new(body.map_err(holding_place))));
+            let tasks = self.tasks.clone();
+            return Ok(response.map(|body| Body::new(Download { body: Body::new(body), place, tasks })));
         };
         self.tasks.execute(splice(client_socket, upgrade::on(&mut response), place));
         *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
@@ -163,7 +164,7 @@ fn size(headers: &HeaderMap) -> usize {
 }
 
 /// Ends with the device's side, since a client that has vanished never closes its own.
-async fn splice(client: OnUpgrade, device: OnUpgrade, _place: OwnedSemaphorePermit) {
+async fn splice(client: OnUpgrade, device: OnUpgrade, _place: Place) {
     let Ok((client, device)) = tokio::try_join!(client, device) else { return };
     let (from_client, to_client) = split(TokioIo::new(client));
     let (mut from_device, mut to_device) = split(TokioIo::new(device));

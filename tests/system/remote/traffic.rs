@@ -3,15 +3,19 @@
 use std::{fs, time::Duration};
 
 use futures_util::SinkExt;
-use reqwest::{Method, Response};
+use reqwest::{Method, Response, Url};
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
+};
 use tokio_tungstenite::tungstenite::Message;
 
 use super::{Relay, get, link, until_status};
 use crate::harness::{
     Audience, Call, Envelope, Gate, Json, Pages, Reply, Role, Session, Socket, V1, V3, assert_contains,
-    eventually, process::peak_memory_mib, until,
+    eventually, process::peak_memory_mib, until, within,
 };
 
 async fn subscribe(session: &Session) -> (Socket, Socket) {
@@ -128,15 +132,31 @@ async fn large_downloads_take_no_memory_and_hold_up_no_stream() {
 }
 
 #[tokio::test]
-async fn a_socket_that_dies_blocked_in_both_directions_gives_its_stream_back() {
+async fn clients_that_die_blocked_in_both_directions_give_their_streams_back() {
     const STREAMS: usize = 256;
+    const BLOCKED_AFTER: Duration = Duration::from_secs(2);
     let relay = Relay::start().await;
-    let (_server, remote) = relay.device(&[]).await;
+    let (server, remote) = relay.device(&[]).await;
     // Each ack repeats its request's id. None is read, so in the end the gateway stops reading too.
     let request = json!({"type": "subscribe", "id": "x".repeat(30_000), "payload": {"session_ids": []}});
     let (request, mut deaf) =
         (Message::text(request.to_string()), Socket::upgrade(&remote, V1).await.unwrap());
-    while let Ok(Ok(())) = timeout(Duration::from_secs(2), deaf.send(request.clone())).await {}
+    while let Ok(Ok(())) = timeout(BLOCKED_AFTER, deaf.send(request.clone())).await {}
+    drop(deaf);
+
+    // A download, with a request body that the gateway never reads.
+    fs::write(server.project.join("large"), vec![0; 20 << 20]).unwrap();
+    let url = remote.url().await + &server.session().await.path("/fs/large:download");
+    let (url, token) = (Url::parse(&url).unwrap(), server.create_token("deaf", "operator").await);
+    let head = format!(
+        "GET {} HTTP/1.1\r\nhost: relay\r\nauthorization: Bearer {token}\r\ncontent-length: 9999999999\r\n\r\n",
+        url.path()
+    );
+    let (mut deaf, mut status) = (TcpStream::connect(url.authority()).await.unwrap(), [0; 12]);
+    deaf.write_all(head.as_bytes()).await.unwrap();
+    within("the download to start", deaf.read_exact(&mut status)).await.unwrap();
+    assert_eq!(&status, b"HTTP/1.1 200");
+    while let Ok(Ok(())) = timeout(BLOCKED_AFTER, deaf.write_all(&[0; 8192])).await {}
     drop(deaf);
 
     let mut sockets = Vec::new();
@@ -171,5 +191,7 @@ async fn uploads_pages_and_odd_requests_arrive_as_they_would_directly() {
     assert_eq!(Socket::try_open(&remote, "/api/v1/meta").await.err().flatten().unwrap(), 400);
     let wordy = remote.request(Method::GET, "/api/v1/meta").await.header("cookie", "x".repeat(200_000));
     assert_eq!(Envelope::of(wordy).await.status, 431);
+    let refused = remote.with_token(None).request(Method::POST, "/api/v1/files").await.body(text.repeat(4));
+    Envelope::of(refused).await.refusal(40101);
     until_status(&remote, 200).await;
 }
