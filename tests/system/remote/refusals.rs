@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::{CREDENTIAL, Relay, SWITCH, file, get, link, off, set};
-use crate::harness::{Api, Call, Envelope, Reply, Server, Site, Socket, V1, assert_contains};
+use crate::harness::{Api, Call, Envelope, Reply, Role, Server, Site, Socket, V1, assert_contains};
 
 #[tokio::test]
 async fn through_the_tunnel_not_even_an_admin_is_local() {
@@ -65,6 +65,17 @@ async fn guessing_through_the_tunnel_bans_the_guesser_and_nobody_local() {
 }
 
 #[tokio::test]
+async fn a_guesser_gains_nothing_from_the_many_addresses_of_its_ipv6_network() {
+    let relay = Relay::with(&["--single-owner", "--trusted-proxy=127.0.0.0/8"]).await;
+    let (_server, remote) = relay.device(&[]).await;
+    for host in 1..=10 {
+        assert_eq!(login(&remote.with_token(Some("guess")), &format!("2001:db8::{host}:0:0:1")).await, 401);
+    }
+    assert_eq!(login(&remote, "2001:db8::1").await, 429);
+    assert_eq!(login(&remote, "2001:db8:0:1::1").await, 200);
+}
+
+#[tokio::test]
 async fn a_server_that_is_exposed_unguarded_or_without_a_relay_says_why_it_will_not_dial() {
     let relay = Relay::start().await;
     let without_credential = Site::new().await.with_variable("MYELIN_RELAY", &relay.url);
@@ -120,6 +131,7 @@ async fn the_agents_tools_reach_no_secret_of_the_tunnel() {
         let server = Server::on(site, &["--rc"]).await;
         let token = link(&server).await.split_once("#token=").unwrap().1.to_owned();
         let key = std::fs::read_to_string(&paths[0]).unwrap();
+        paths.push(format!("/proc/{}/environ", server.pid(Role::Gateway).await));
         let look = Reply::calling(Call::bash(format!("env; cat {}", paths.join(" "))));
         server.model.script("look", [paths.iter().fold(look, |look, path| look.call(Call::read(&**path)))]);
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    net::IpAddr,
+    net::{IpAddr, Ipv6Addr},
     time::{Duration, Instant},
 };
 
@@ -30,11 +30,11 @@ impl Failures {
 impl Bans {
     /// How much longer `address` is banned, if it is.
     pub(crate) fn remaining(&self, address: IpAddr, now: Instant) -> Option<Duration> {
-        self.0.lock().get(&address)?.ban_left(now)
+        self.0.lock().get(&subscriber(address))?.ban_left(now)
     }
 
     pub(crate) fn record_failure(&self, address: IpAddr, now: Instant) {
-        let mut table = self.0.lock();
+        let (address, mut table) = (subscriber(address), self.0.lock());
         if table.len() >= MAX_ADDRESSES && !table.contains_key(&address) {
             // Bans go last, so a flood of new addresses does not lift one.
             let worth = |failures: &Failures| (failures.ban_left(now), failures.0.back().copied());
@@ -50,14 +50,20 @@ impl Bans {
     }
 }
 
+/// An IPv6 client is free to choose the last 64 bits of its address.
+fn subscriber(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        address => address,
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use std::net::Ipv6Addr;
-
     use super::*;
 
     fn address(number: usize) -> IpAddr {
-        Ipv6Addr::from_bits(number as u128).into()
+        Ipv6Addr::from_bits((number as u128) << 64).into()
     }
 
     #[test]
