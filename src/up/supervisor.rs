@@ -185,6 +185,8 @@ impl Keeper {
 
     fn command(&self) -> Command {
         let is_remote = self.role.remote.as_ref().is_some_and(|remote| remote.borrow().state.is_enabled());
+        let is_successor = self.announce.borrow().is_some();
+        let remote_flag = if is_successor { "--resume-remote-control" } else { "--remote-control" };
         let mut command = Command::new(&self.program);
         for (name, value) in &self.role.variables {
             match value {
@@ -196,7 +198,7 @@ impl Keeper {
             .args([self.role.name, Supervision::FLAG])
             .args(&self.role.args)
             .args(self.announce.borrow().iter().flat_map(|ready| &ready.successor_args))
-            .args(is_remote.then_some("--remote-control"))
+            .args(is_remote.then_some(remote_flag))
             .env(Home::VARIABLE, self.home.path())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -58,6 +58,10 @@ pub struct Flags {
     /// Be reachable through the relay, and print a link for a phone or another machine
     #[arg(long, visible_alias = "rc")]
     pub remote_control: bool,
+
+    /// For a crashed gateway's successor: the same, but what keeps the tunnel shut does not stop the server
+    #[arg(long, hide = true)]
+    pub resume_remote_control: bool,
 }
 
 impl Flags {

@@ -74,6 +74,8 @@ impl Gateway {
         let (mut remote_control, switch) = RemoteControl::new(settings, links);
         if flags.remote_control {
             remote_control.enable_from_the_start().await.map_err(|error| StartError::Flag(error.message))?;
+        } else if flags.resume_remote_control {
+            remote_control.resume().await;
         }
 
         let listener =

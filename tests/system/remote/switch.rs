@@ -4,7 +4,7 @@ use std::{env, fs};
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use super::{CREDENTIAL, Relay, SWITCH, get, link, off, open, set, until_status};
+use super::{CREDENTIAL, Relay, SWITCH, file, get, link, off, open, set, until_status};
 use crate::harness::{Json, Role, Server, Site, Socket, V1, assert_contains, until, within};
 
 #[tokio::test]
@@ -61,6 +61,24 @@ async fn a_gateway_that_crashes_comes_back_with_the_switch_as_it_was() {
     server.session().await;
     server.kill(Role::Gateway).await;
     assert_eq!(server.api.get(SWITCH).await, off());
+}
+
+#[tokio::test]
+async fn a_gateway_that_cannot_reopen_the_tunnel_after_a_crash_still_serves_the_machine() {
+    let relay = Relay::start().await;
+    let site = relay.machine().await.with_variable("MYELIN_RELAY_TOKEN", "");
+    let credential = file(&site, "credential", CREDENTIAL);
+    let server = Server::on(site.with_variable("MYELIN_RELAY_TOKEN_FILE", &credential), &["--rc"]).await;
+    let first = link(&server).await;
+
+    fs::remove_file(&credential).unwrap();
+    server.kill(Role::Gateway).await;
+    let status = server.api.get(SWITCH).await;
+    assert_eq!(status["state"], "off");
+    assert_contains(status["error"].text(), &credential);
+
+    fs::write(&credential, CREDENTIAL).unwrap();
+    assert_eq!(set(&server.api, true).await.data()["url"], first);
 }
 
 #[tokio::test]

@@ -101,6 +101,18 @@ impl RemoteControl {
         Ok(())
     }
 
+    /// The lock or the credential may have gone since the crash. The machine's own users still need the server.
+    pub(crate) async fn resume(&mut self) {
+        if let Err(error) = self.enable_from_the_start().await {
+            tracing::warn!("{error}; the switch is now off");
+            self.fall_back_to_off(&error);
+        }
+    }
+
+    fn fall_back_to_off(&self, error: &Error) {
+        self.status.send_replace(RemoteStatus { error: Some(error.to_string()), ..Default::default() });
+    }
+
     /// The link outlasts `stopping`, so that it works again when the server is back.
     pub(crate) async fn run(mut self, entrances: Arc<Entrances>, stopping: &CancellationToken) {
         if let Some(claim) = self.first_claim.take() {
@@ -132,10 +144,7 @@ impl RemoteControl {
         let mut keeper = self.keeper(claim, entrances);
         let outcome = keeper.connect().await;
         match &outcome {
-            Err(error) if !was_enabled => {
-                self.status
-                    .send_replace(RemoteStatus { error: Some(error.to_string()), ..Default::default() });
-            }
+            Err(error) if !was_enabled => self.fall_back_to_off(error),
             _ => self.start(keeper),
         }
         outcome
