@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use myelin_gateway::{RemoteState, RemoteStatus};
+use myelin_gateway::{RemoteState, RemoteStatus, SignIn};
 use myelin_service::shutdown::Signals;
 use myelin_service::{Home, VERSION, token};
 use secrecy::ExposeSecret;
@@ -53,10 +53,16 @@ pub(crate) async fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let greet = async {
         let roles = all_ready.await;
         greet(&home, &roles).await?;
-        if !flags.no_open && io::stdout().is_terminal() {
-            open_browser(&home, &roles)?;
-        }
-        link::show(&home, remote_status).await;
+        let browse = async {
+            if !flags.no_open
+                && io::stdout().is_terminal()
+                && let Some(gateway) = roles.iter().find_map(|role| role.url.as_deref())
+                && let Err(error) = open_browser(&home, gateway).await
+            {
+                say(&format!("cannot open a browser ({}); open the address yourself", error.kind()));
+            }
+        };
+        tokio::join!(browse, link::show(&home, remote_status));
         std::future::pending().await
     };
     let outcome = tokio::select! {
@@ -122,16 +128,11 @@ async fn greet(home: &Home, roles: &[Ready]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The token goes in the fragment, which a browser sends to no server.
-fn open_browser(home: &Home, roles: &[Ready]) -> io::Result<()> {
-    let token = token::load_or_create(home)?;
-    for url in roles.iter().filter_map(|role| role.url.as_ref()) {
-        // The error itself may quote the command, and so the token.
-        if let Err(error) = open::that_detached(format!("{url}/#token={}", token.expose_secret())) {
-            say(&format!("cannot open a browser ({}); open the address yourself", error.kind()));
-        }
-    }
-    Ok(())
+/// Lasts for as long as the address that the browser is given.
+async fn open_browser(home: &Home, gateway: &str) -> io::Result<()> {
+    let sign_in = SignIn::bind(gateway, &token::load_or_create(home)?).await?;
+    open::that_detached(sign_in.url())?;
+    sign_in.serve().await
 }
 
 #[cfg(test)]

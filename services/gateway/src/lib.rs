@@ -19,9 +19,11 @@ mod model;
 mod registry;
 mod remote;
 mod rest;
+mod sign_in;
 
 pub use edge::BasePath;
 pub use flags::Flags;
 pub use gateway::{Gateway, StartError};
 pub use registry::{Instance, instances};
 pub use remote::{RemoteLink, RemoteState, RemoteStatus};
+pub use sign_in::SignIn;

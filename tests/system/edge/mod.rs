@@ -3,6 +3,7 @@
 mod compatibility;
 mod pages;
 mod proxy;
+mod sign_in;
 
 use reqwest::{Method, StatusCode};
 use serde_json::json;
