@@ -8,7 +8,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Replaces the prefix of every object's name.
+# Replaces the prefix of every object's name. Changed later, it starts over with new claims and Secrets.
 fullnameOverride: ""
 
 model:
@@ -163,7 +163,10 @@ networkPolicy:
   # Further egress rules for the engine, such as one for a model server in the cluster.
   engineEgress: []
   # With postgres, the engine may reach this port at these peers, or anywhere if there are none.
-  database: { port: 5432, to: [] }
+  # The default port is that of database.url, or else 5432.
+  database: { port: null, to: [] }
+  # Peers at which each role may reach the port of telemetry.otlpEndpoint. A collector outside the cluster needs an ipBlock.
+  telemetryTo: [{ namespaceSelector: {} }]
 
 # A role with more than one replica loses at most this many to a node drain at a time.
 podDisruptionBudget:

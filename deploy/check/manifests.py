@@ -1,5 +1,6 @@
 """What must hold in the rendered chart and Compose file. It needs helm, docker-compose and PyYAML, and starts no server."""
 
+import ipaddress
 import json
 import os
 import subprocess
@@ -40,6 +41,12 @@ def variables(objects: dict[str, Manifest], role: str) -> dict[str, Any]:
     return {
         each["name"]: each.get("value", each.get("valueFrom")) for each in pod(objects, role)["containers"][0]["env"]
     }
+
+
+def egress_by_port(objects: dict[str, Manifest], role: str) -> dict[int | None, list[Manifest] | None]:
+    """The peers that a role may reach at each port. None stands for any."""
+    rules = objects[f"NetworkPolicy/{role}"]["spec"]["egress"]
+    return {port.get("port"): rule.get("to") for rule in rules for port in rule.get("ports", [{}])}
 
 
 class Chart(unittest.TestCase):
@@ -140,6 +147,33 @@ class Chart(unittest.TestCase):
                 for rule in objects[f"NetworkPolicy/{role}"]["spec"].get("ingress", []):
                     self.assertTrue(rule["from"] and rule["ports"], role)
 
+    def test_the_engine_may_reach_the_port_of_its_database(self) -> None:
+        for change, port in {
+            "database.url=postgres://myelin@db/myelin": 5432,
+            "database.url=postgres://myelin@db:6432/myelin?sslmode=require": 6432,
+            "database.url=postgres://myelin@[fd00::5]/myelin": 5432,
+            "database.url=postgres://myelin@db:6432/myelin,networkPolicy.database.port=7000": 7000,
+            "database.url=,database.urlSecret.name=app": 5432,
+        }.items():
+            with self.subTest(change):
+                ports = egress_by_port(render(REPLICATED, f"--set={change}"), "engine")
+                self.assertEqual(set(ports), {None, 53, 58700, port})
+
+    def test_every_role_may_reach_the_collector(self) -> None:
+        endpoint = "--set=telemetry.otlpEndpoint=https://collector.example.com:443"
+        outside = [{"ipBlock": {"cidr": "192.0.2.0/24"}}]
+        by_default = render(REPLICATED, endpoint)
+        given = render(REPLICATED, endpoint, f"--set-json=networkPolicy.telemetryTo={json.dumps(outside)}")
+        for role in named(given, "Deployment"):
+            self.assertEqual(egress_by_port(by_default, role)[443], [{"namespaceSelector": {}}], role)
+            self.assertEqual(egress_by_port(given, role)[443], outside, role)
+
+    def test_the_internet_leaves_out_private_and_metadata_addresses(self) -> None:
+        [peer] = egress_by_port(self.default, "engine")[None]
+        closed = [ipaddress.ip_network(block) for block in peer["ipBlock"]["except"]]
+        for address in ["10.0.0.1", "100.100.100.200", "168.63.129.16", "169.254.169.254", "240.0.0.1"]:
+            self.assertTrue(any(ipaddress.ip_address(address) in block for block in closed), address)
+
     def test_unsafe_values_are_refused(self) -> None:
         # Each case is one change to values that render, and what the error must name.
         by_default = {
@@ -174,6 +208,7 @@ class Chart(unittest.TestCase):
             "relay.trustedProxies",
             "networkPolicy.httpFrom",
             "networkPolicy.metricsFrom",
+            "networkPolicy.telemetryTo",
         ]:
             cases += [([REPLICATED, f"--set-json={key}=[]"], key.replace(".", "/"))]
             cases += [([REPLICATED, f"--set={key}=null"], key.split(".")[1])]

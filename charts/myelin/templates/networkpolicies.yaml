@@ -48,11 +48,12 @@ spec:
     {{- with $.Values.telemetry.otlpEndpoint }}
     - ports: [{ port: {{ regexFind "[0-9]+$" . }} }]
       to:
-        - namespaceSelector: {}
+        {{- toYaml $policy.telemetryTo | nindent 8 }}
     {{- end }}
     {{- if eq $name "engine" }}
     {{- if eq $.Values.database.type "postgres" }}
-    - ports: [{ port: {{ $policy.database.port }} }]
+    {{- $portInUrl := regexFind "^[a-z]+://[^/?]*" $.Values.database.url | regexFind ":[0-9]+$" | trimPrefix ":" }}
+    - ports: [{ port: {{ $policy.database.port | default $portInUrl | default 5432 }} }]
       {{- with $policy.database.to }}
       to:
         {{- toYaml . | nindent 8 }}
@@ -62,7 +63,14 @@ spec:
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0
-            except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
+            except:
+              - 10.0.0.0/8
+              - 100.64.0.0/10
+              - 168.63.129.16/32 # Azure's host agent, which gives out the node's settings
+              - 169.254.0.0/16
+              - 172.16.0.0/12
+              - 192.168.0.0/16
+              - 240.0.0.0/4 # Reserved, and so used for pods where private ranges have run out
     {{- end }}
     {{- with $policy.engineEgress }}
     {{- toYaml . | nindent 4 }}
