@@ -23,6 +23,19 @@ export function remember(area: Area, key: string, value: string): void {
   }
 }
 
+export function forgetAll(area: Area): void {
+  try {
+    for (const key of Object.keys(window[area])) if (key.startsWith(scoped(''))) window[area].removeItem(key);
+  } catch {
+    // Where storage is forbidden, there is nothing to forget.
+  }
+}
+
+/** Calls `react` when another tab removes the value. */
+export function whenForgotten(key: string, react: () => void): void {
+  addEventListener('storage', (event) => event.key === scoped(key) && !event.newValue && react());
+}
+
 /** One of `choices`, of which the first is the default. */
 export function preference<Choice extends string>(
   key: string,

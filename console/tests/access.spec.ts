@@ -59,10 +59,16 @@ test('a wrong token, a revoked one and signing out each lead to the sign-in form
   await myelin.command('token', 'revoke', 'guest');
   await expect(page.getByRole('alert')).toContainText('revoked');
   await signIn(myelin.token);
+  await page.getByRole('link', { name: 'Settings' }).waitFor();
+  const otherTab = await page.context().newPage();
+  await otherTab.goto(myelin.url);
+  await messageBox(otherTab).fill('a private draft');
   await page.getByRole('link', { name: 'Settings' }).click();
   await button(page, 'Sign out').click();
   await expect(page.getByLabel('Token or password')).toBeVisible();
   expect(await page.evaluate(() => JSON.stringify(localStorage))).not.toContain(myelin.token);
+  await expect(otherTab.getByLabel('Token or password')).toBeVisible();
+  expect(await otherTab.evaluate(() => JSON.stringify(sessionStorage))).not.toContain('private');
 });
 
 test('a viewer follows a session, and is offered nothing that changes it', async ({

@@ -102,6 +102,7 @@ test('the queue outlasts a reload, and a turn can be steered and stopped', async
   const queued = page.locator('.queued');
   await expect(queued).toContainText(['Never mind this', 'Use tabs']);
   await expect(messageBox(page)).toHaveValue('half a thought');
+  await expect(conversation(page)).toContainText('And be brief');
   await button(queued.first(), 'Remove').click();
   await expect(queued).toHaveCount(1);
   await button(queued, 'Steer').click();
@@ -115,6 +116,28 @@ test('the queue outlasts a reload, and a turn can be steered and stopped', async
   await expect(conversation(page).getByRole('article')).toHaveCount(1);
   await expect(conversation(page)).toContainText('Stopped');
   await expect(button(page, 'Stop')).toHaveCount(0);
+});
+
+test('a steer does not cut a reply in two, live or after a reload', async ({
+  page,
+  myelin,
+  model,
+  visit,
+}) => {
+  const [middle, end] = [new Gate(), new Gate()];
+  await visit(`session?id=${await myelin.newSession('Steered')}`);
+  await send(page, model.script('Write', { text: ['```\nfirst ha', middle.wait, 'lf\n```', end.wait] }));
+  await expect(conversation(page)).toContainText('first ha');
+  await send(page, 'Use tabs', 'Control+Enter');
+  await expect(conversation(page)).toContainText('Use tabs');
+  middle.open();
+
+  const said = conversation(page).locator('.prompt, .reply');
+  await expect(said).toHaveText(['Write', 'first half', 'Use tabs']);
+  await page.reload();
+  await expect(said).toHaveText(['Write', 'first half', 'Use tabs']);
+  end.open();
+  await expect(said).toHaveText(['Write', 'first half', 'Use tabs', 'Done.']);
 });
 
 test("an input method's Enter sends nothing", async ({ page, myelin, visit }) => {

@@ -1,4 +1,10 @@
+import type { Locator } from '@playwright/test';
 import { button, conversation, expect, send, test } from './support/fixtures';
+
+async function expectToTakeKeys(card: Locator): Promise<void> {
+  await expect(card).toBeFocused();
+  await expect(card).toHaveClass(/takes-keys/);
+}
 
 const options = (...labels: string[]) => labels.map((label) => ({ label, description: `About ${label}` }));
 
@@ -34,10 +40,11 @@ test('the inbox gathers every session, is answered by keyboard, and says who ans
   await page.keyboard.press('i');
   const [cards, answered] = [page.getByRole('form'), page.getByRole('list', { name: 'Recently answered' })];
   await expect(cards).toContainText(['Alpha', 'Beta', 'Gamma', 'Delta']);
-  await expect(cards.first()).toBeFocused();
+  await page.keyboard.press('j');
+  await expectToTakeKeys(cards.first());
   await page.keyboard.press('a');
   await expect(answered).toContainText('Approved by server');
-  await expect(cards.filter({ hasText: 'Beta' })).toBeFocused();
+  await expectToTakeKeys(cards.filter({ hasText: 'Beta' }));
   await expect.poll(() => model.lastRequest).toMatch(/Begin Alpha.*"tool"/);
   expect(myelin.read('alpha')).toBe('yes\n');
 

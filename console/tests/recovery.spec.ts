@@ -102,6 +102,8 @@ test('a prompt whose answer was lost runs once when it is sent again', async ({ 
   await messageBox(page).fill('Pay the invoice');
   await messageBox(page).press('Enter');
   await expect(page.getByRole('alert')).toBeVisible();
+  await page.reload();
+  await expect(messageBox(page)).toHaveValue('Pay the invoice');
   await send(page, 'Pay the invoice');
   await send(page, 'Thanks');
   await expect(conversation(page).locator('.prompt')).toHaveText(['Pay the invoice', 'Thanks']);

@@ -13,6 +13,8 @@ const LAST_RETRY_MS = 8000;
 
 export interface Watcher {
   omit?: SessionMessage['type'][];
+  /** Is told of a join at once, and not in one batch with the state that follows. */
+  isEager?: boolean;
   /** The session's present state follows, and after it every change. This comes again after a reconnect. */
   joined(): void;
   received(message: SessionMessage): void;
@@ -76,7 +78,10 @@ export class Link {
     socket.onclose = () => this.lose();
     socket.onmessage = (event: MessageEvent<string>) => {
       this.isSilent = false;
-      if (this.unread.push(JSON.parse(event.data)) === 1) setTimeout(() => this.flush(), BATCH_MS);
+      const frame: Frame = JSON.parse(event.data);
+      const isFirst = this.unread.push(frame) === 1;
+      if (this.isAwaited(frame)) this.flush();
+      else if (isFirst) setTimeout(() => this.flush(), BATCH_MS);
     };
     this.socket = socket;
     this.isSilent = false;
@@ -124,6 +129,12 @@ export class Link {
   private subscribe(sessionId: string, subscription: Subscription): void {
     const { omit } = subscription.watcher;
     subscription.awaiting = this.send({ type: 'subscribe', session_id: sessionId, omit });
+  }
+
+  /** Whether a request waits for this frame. */
+  private isAwaited(frame: Frame): boolean {
+    if (frame.type !== 'ack') return frame.type === 'hello';
+    return [...this.subscriptions.values()].some((one) => one.awaiting === frame.id && one.watcher.isEager);
   }
 
   private flush(): void {

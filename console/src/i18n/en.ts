@@ -112,6 +112,7 @@ export const en = {
     stop: 'Stop',
     model: 'Model',
     thinking: 'Thinking',
+    thinkingOff: 'off',
     mode: 'Permissions',
     modes: { manual: 'Ask first', yolo: 'Run freely', auto: 'Unattended' },
     plan: 'Plan',
@@ -157,6 +158,9 @@ export const en = {
   tools: {
     openSubagent: 'Open the subagent',
     detach: 'Move to the background',
+    replacesAll: 'Replaces every match in the file',
+    appends: 'Adds to the end of the file',
+    overwrites: 'Replaces the whole file, if it exists',
     todoStates: { pending: 'To do', in_progress: 'In progress', done: 'Done' },
     taskStates: {
       running: 'In the background',
@@ -177,6 +181,7 @@ export const en = {
     dismiss: 'Dismiss',
     other: 'Something else…',
     more: (count: number) => `${count} more waiting`,
+    moreBelow: 'More below',
     readOnly: 'Your token is read-only, so someone else has to answer.',
     states: {
       pending: 'Waiting',
@@ -192,6 +197,7 @@ export const en = {
     count: (count: number) => `${count} waiting`,
     empty: 'Nothing is waiting',
     emptyHint: 'Approvals and questions from every session arrive here.',
+    keysHint: 'Press J or K to pick a request, then the key on one of its buttons.',
     settled: 'Recently answered',
   },
   search: {

@@ -113,6 +113,7 @@ export const zh: typeof en = {
     stop: '停止',
     model: '模型',
     thinking: '思考',
+    thinkingOff: '关闭',
     mode: '权限',
     modes: { manual: '先询问', yolo: '直接执行', auto: '无人值守' },
     plan: '计划',
@@ -158,6 +159,9 @@ export const zh: typeof en = {
   tools: {
     openSubagent: '查看子智能体',
     detach: '转到后台',
+    replacesAll: '替换文件中的所有匹配项',
+    appends: '追加到文件末尾',
+    overwrites: '若文件已存在，将整个覆盖',
     todoStates: { pending: '待办', in_progress: '进行中', done: '已完成' },
     taskStates: {
       running: '后台运行中',
@@ -178,6 +182,7 @@ export const zh: typeof en = {
     dismiss: '忽略',
     other: '其他…',
     more: (count) => `还有 ${count} 项待处理`,
+    moreBelow: '下方还有内容',
     readOnly: '你的令牌是只读的，需要由其他人答复。',
     states: {
       pending: '等待中',
@@ -193,6 +198,7 @@ export const zh: typeof en = {
     count: (count) => `${count} 项待处理`,
     empty: '没有待处理的事项',
     emptyHint: '所有会话的审批和提问都会出现在这里。',
+    keysHint: '按 J 或 K 选择一项，再按按钮上标注的键。',
     settled: '最近已处理',
   },
   search: {

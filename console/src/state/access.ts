@@ -5,7 +5,7 @@ import { messageOf, refused, token } from '../api/http';
 import type { Identity } from '../api/resources';
 import { server } from '../api/rest';
 import { replace } from '../router';
-import { remember } from '../storage';
+import { forgetAll, remember, whenForgotten } from '../storage';
 
 const RETRY_MS = 2000;
 
@@ -50,6 +50,8 @@ export function signIn(credential: string): void {
 
 export function signOut(): void {
   remember('localStorage', 'token', '');
+  // The drafts are there.
+  forgetAll('sessionStorage');
   // A new page holds nothing of this user's.
   location.reload();
 }
@@ -72,5 +74,6 @@ export function startAccess(): void {
     const given = takeTokenFromAddress();
     if (given) signIn(given);
   });
+  whenForgotten('token', signOut);
   signIn(takeTokenFromAddress() ?? token.peek());
 }

@@ -20,14 +20,17 @@ export class Connection {
   private retry?: number;
   private isClosed = false;
 
+  /**
+   * The inbox may watch the open session too, with another filter, and a socket has one for each session.
+   * A browser opens one socket to a host at a time, so the one that the reader waits for comes first.
+   */
+  readonly conversationLink = new Link();
   private readonly newsLink = new Link({
     opened: () => void this.refresh(),
     // A page cannot see why a socket was refused, but a request shows a credential that is no longer valid.
     lost: () => void server.whoami().catch(() => undefined),
     heard: (news) => this.hear(news),
   });
-  /** The inbox may watch the open session too, with another filter, and a socket has one for each session. */
-  readonly conversationLink = new Link();
   readonly inbox = new Inbox(this.newsLink, this.catalogue);
   readonly isOffline = computed(
     () => this.newsLink.isDown.value || this.conversationLink.isDown.value || this.isStale.value,

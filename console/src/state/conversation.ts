@@ -32,6 +32,7 @@ export class Conversation {
 
   open(): void {
     this.unwatch = this.link.watch(this.sessionId, {
+      isEager: true,
       joined: () => void this.readHistory(),
       received: (message) => (this.backlog ? this.backlog.push(message) : this.apply(message)),
       missing: () => {
@@ -53,6 +54,8 @@ export class Conversation {
     const before_turn = first + count < timeline.turnCount.peek() ? `t${first + count}` : undefined;
     const query = { agent_id: this.agentId, page_size: count, before_turn };
     timeline.backfill(await sessions.history(this.sessionId, query));
+    // A reconnect starts a new timeline, which lacks them too.
+    if (timeline !== this.timeline.peek()) await this.readTurns(first, count);
   }
 
   /**

@@ -26,12 +26,24 @@ export class Draft {
     const attachments = this.attachments.value;
     return (this.text.value.trim() !== '' || attachments.length > 0) && attachments.every(({ id }) => id);
   });
-  /** A prompt whose answer was lost may have arrived. Sent again with the same id, it cannot run twice. */
-  private lastTry?: Prompt;
+  /**
+   * A prompt whose answer was lost may have arrived. Sent again with the same id, it cannot run twice. This is its
+   * id, a space and its content, and is stored like the text that would be sent again.
+   */
+  private readonly lastTry = signal('');
 
   private constructor(key: string) {
-    this.text.value = recall('sessionStorage', key);
-    effect(() => remember('sessionStorage', key, this.text.value));
+    for (const [name, kept] of [
+      [key, this.text],
+      [`${key}:try`, this.lastTry],
+    ] as const) {
+      kept.value = recall('sessionStorage', name);
+      effect(() => remember('sessionStorage', name, kept.value));
+    }
+    // The same words, written afresh, are a new prompt.
+    effect(() => {
+      if (!this.text.value) this.lastTry.value = '';
+    });
   }
 
   static of(place: string): Draft {
@@ -68,11 +80,12 @@ export class Draft {
         : { type: 'file', name, file_id: id },
     );
     if (text.trim()) content.unshift({ type: 'text', text });
-    if (!this.lastTry || JSON.stringify(this.lastTry.content) !== JSON.stringify(content)) {
-      this.lastTry = { prompt_id: `prompt_${randomId()}`, content };
-    }
-    await deliver(this.lastTry);
-    this.lastTry = undefined;
+    const tryOf = (id: string): string => `${id} ${JSON.stringify(content)}`;
+    const [lastId = ''] = this.lastTry.peek().split(' ', 1);
+    const prompt_id = this.lastTry.peek() === tryOf(lastId) ? lastId : `prompt_${randomId()}`;
+    this.lastTry.value = tryOf(prompt_id);
+    await deliver({ prompt_id, content });
+    this.lastTry.value = '';
     if (this.text.peek().startsWith(text)) this.text.value = this.text.peek().slice(text.length);
     for (const attachment of attachments) this.detach(attachment);
   }

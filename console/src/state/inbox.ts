@@ -2,13 +2,13 @@
 
 import { computed, effect, signal } from '@preact/signals';
 import type { Link, Watcher } from '../api/link';
-import type { Interaction } from '../api/messages';
+import type { Interaction, SessionMessage } from '../api/messages';
 import type { Catalogue } from './catalogue';
 import { drop, dropWhere, type MapSignal, put } from './maps';
 
 const MAX_SETTLED = 30;
 
-const ALL_BUT_INTERACTIONS: Watcher['omit'] = [
+const UNWANTED: Watcher['omit'] = [
   'turn',
   'user',
   'step',
@@ -16,7 +16,6 @@ const ALL_BUT_INTERACTIONS: Watcher['omit'] = [
   'assistant.delta',
   'thinking',
   'thinking.delta',
-  'tool_call',
   'tool_call.delta',
   'tool.progress',
   'task',
@@ -28,8 +27,11 @@ const ALL_BUT_INTERACTIONS: Watcher['omit'] = [
 
 export const keyOf = (asked: Interaction): string => `${asked.session_id}/${asked.interaction_id}`;
 
+/** A request lacks some arguments of its call, such as whether an edit replaces every match. */
+export type Waiting = Interaction & { input?: unknown };
+
 export class Inbox {
-  private readonly pending: MapSignal<Interaction> = signal(new Map());
+  private readonly pending: MapSignal<Waiting> = signal(new Map());
   private readonly watched = new Map<string, () => void>();
   /** The longest wait first. */
   readonly waiting = computed(() =>
@@ -65,17 +67,27 @@ export class Inbox {
     }
     for (const sessionId of wanted) {
       if (this.watched.has(sessionId)) continue;
+      const inputs = new Map<string, unknown>();
       const unwatch = this.link.watch(sessionId, {
-        omit: ALL_BUT_INTERACTIONS,
+        omit: UNWANTED,
         joined: () => this.forget(sessionId),
         missing: () => this.forget(sessionId),
-        received: (message) => message.type === 'interaction' && this.take(message),
+        received: (message) => this.receive(message, inputs),
       });
       this.watched.set(sessionId, unwatch);
     }
   }
 
-  private take(asked: Interaction): void {
+  /** A call comes before its request, live and on joining. */
+  private receive(message: SessionMessage, inputs: Map<string, unknown>): void {
+    if (message.type !== 'interaction' && message.type !== 'tool_call') return;
+    const call = `${message.agent_id}/${message.tool_call_id}`;
+    if (message.type === 'interaction') this.take({ ...message, input: inputs.get(call) });
+    else if (message.status === 'running') inputs.set(call, message.input);
+    else inputs.delete(call);
+  }
+
+  private take(asked: Waiting): void {
     if (asked.status === 'pending') {
       put(this.pending, keyOf(asked), asked);
     } else if (this.pending.peek().has(keyOf(asked))) {

@@ -63,6 +63,14 @@ export class Timeline {
     return this.turn(this.turnCount.value - 1);
   }
 
+  /** Where an undo goes back to: it also takes the turns that background tasks began since. */
+  lastPrompt(): User | undefined {
+    for (let number = this.turnCount.value - 1; ; number--) {
+      const prompt = this.turn(number)?.prompt();
+      if (!prompt?.origin) return prompt;
+    }
+  }
+
   /** Adds the turns of an older page that are missing. Those that are here may be newer than the page. */
   backfill(page: AgentMessage[]): void {
     const older = new Timeline();

@@ -2,6 +2,7 @@ import { signal } from '@preact/signals';
 import type { ComponentChildren } from 'preact';
 import { useMemo } from 'preact/hooks';
 import { CopyButton } from '../ui/controls';
+import { spelledOut } from './printable';
 
 /** Longer code stays plain, since colouring it would hold up the page. */
 const MAX_HIGHLIGHTED = 20_000;
@@ -52,7 +53,7 @@ export function CodeBlock({ code, language }: { code: string; language: string }
 export function Json({ value }: { value: unknown }) {
   return (
     <pre class="plain">
-      <Highlighted code={JSON.stringify(value, null, 2) ?? ''} language="json" />
+      <Highlighted code={spelledOut(JSON.stringify(value, null, 2) ?? '')} language="json" />
     </pre>
   );
 }

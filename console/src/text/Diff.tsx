@@ -8,6 +8,8 @@ import { spelledOut } from './printable';
 
 const CONTEXT_LINES = 3;
 const FIRST_ROWS = 24;
+/** More would hold up the page. */
+const FIRST_ROWS_FOR_REVIEW = 2000;
 const MAX_EDITS = 1000;
 const MAX_HIGHLIGHTED_ROWS = 400;
 
@@ -22,7 +24,12 @@ function rows(kind: Row['kind'], text: string): Row[] {
 }
 
 export function diffRows(before: string, after: string): Row[] {
-  const changes = diffLines(before, after, { maxEditLength: MAX_EDITS, ignoreNewlineAtEof: true });
+  // A line break that only one side ends with joins or splits lines of the file, so it has to show.
+  const end = before && after && before.endsWith('\n') !== after.endsWith('\n') ? '\n' : '';
+  const changes = diffLines(before + end, after + end, {
+    maxEditLength: MAX_EDITS,
+    ignoreNewlineAtEof: true,
+  });
   if (!changes) return [...rows('del', before), ...rows('ins', after)];
   return changes.flatMap(({ added, removed, value }): Row[] => {
     const lines = rows(added ? 'ins' : removed ? 'del' : 'same', value);
@@ -46,10 +53,10 @@ export function DiffStat({ before, after }: Change) {
   );
 }
 
-export function Diff({ path, before, after }: Change & { path: string }) {
+export function Diff({ path, before, after, isForReview }: Change & { path: string; isForReview?: boolean }) {
   const all = useMemo(() => diffRows(before, after), [before, after]);
   const isWhole = useSignal(false);
-  const shown = isWhole.value ? all : all.slice(0, FIRST_ROWS);
+  const shown = isWhole.value ? all : all.slice(0, isForReview ? FIRST_ROWS_FOR_REVIEW : FIRST_ROWS);
   const language = shown.length <= MAX_HIGHLIGHTED_ROWS ? (/\.(\w+)$/.exec(path)?.[1] ?? '') : '';
   return (
     <>

@@ -9,7 +9,7 @@ import { guardComposition } from './keys';
 interface IconButtonProps {
   icon: LucideIcon;
   label: string;
-  onClick(): void;
+  onClick(event: MouseEvent): void;
   class?: string;
   disabled?: boolean;
 }

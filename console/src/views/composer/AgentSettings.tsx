@@ -31,7 +31,7 @@ export function AgentSettings({ settings, onConfigure }: Props) {
           label={words.thinking}
           value={thinking}
           choices={[...new Set([thinking, 'off', ...efforts])]}
-          name={(effort) => effort || words.thinking}
+          name={(effort) => (effort === 'off' ? words.thinkingOff : effort || words.thinking)}
           onChange={(effort) => onConfigure({ thinking: effort })}
         />
       )}

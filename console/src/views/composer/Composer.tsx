@@ -6,7 +6,7 @@ import { t } from '../../i18n';
 import type { Draft } from '../../state/draft';
 import { IconButton, Problem, Spinner } from '../../ui/controls';
 import { set, useAction } from '../../ui/hooks';
-import { hasKeyboard, isComposing } from '../../ui/keys';
+import { hasKeyboard, isComposing, isSecondClick } from '../../ui/keys';
 import { attempt } from '../../ui/Toasts';
 import { AgentSettings } from './AgentSettings';
 
@@ -68,6 +68,10 @@ export function Composer({ draft, settings, onConfigure, onSend, onStop, childre
     event.preventDefault();
     send(isChord ? 'steer' : 'queue');
   };
+  // Stop takes the place of Send between the two halves of a double click.
+  const stop = (event: MouseEvent): void => {
+    if (!isSecondClick(event)) onStop?.();
+  };
   const attach = (event: Event, files: FileList | null | undefined): void => {
     if (!files?.length) return;
     event.preventDefault();
@@ -107,7 +111,7 @@ export function Composer({ draft, settings, onConfigure, onSend, onStop, childre
           <IconButton icon={Paperclip} label={words.attach} onClick={() => picker.current?.click()} />
           <AgentSettings settings={settings} onConfigure={onConfigure} />
           {children}
-          {onStop && <IconButton class="stop" icon={Square} label={words.stop} onClick={onStop} />}
+          {onStop && <IconButton class="stop" icon={Square} label={words.stop} onClick={stop} />}
           {(!onStop || draft.isReady.value) && (
             <IconButton
               class="send"

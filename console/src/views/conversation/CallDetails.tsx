@@ -61,9 +61,34 @@ export function subjectOf(display: Display, folder?: string): string {
   }
 }
 
-export function CallDetails({ display }: { display: Display }) {
+interface Props {
+  display: Display;
+  /** The call's arguments. */
+  input?: unknown;
+  isForReview?: boolean;
+}
+
+/** What a diff does not say about its change. */
+function reachOf({ display, input, isForReview }: Props): string | undefined {
+  const { mode, replace_all } = (input ?? {}) as { mode?: unknown; replace_all?: unknown };
+  if (replace_all === true) return t().tools.replacesAll;
+  if (mode === 'append') return t().tools.appends;
+  const isWrite = display.kind === 'file_io' && display.operation === 'write';
+  return isForReview && isWrite && input ? t().tools.overwrites : undefined;
+}
+
+export function CallDetails(props: Props) {
+  const { display, isForReview } = props;
   const change = changeOf(display);
-  if (change) return <Diff {...change} />;
+  if (change) {
+    const reach = reachOf(props);
+    return (
+      <>
+        {reach && <p class="note reach">{reach}</p>}
+        <Diff {...change} isForReview={isForReview} />
+      </>
+    );
+  }
   switch (display.kind) {
     case 'command':
       return (

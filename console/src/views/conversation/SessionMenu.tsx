@@ -59,9 +59,9 @@ export function SessionMenu({ session, conversation }: { session: Session; conve
     go({ view: 'new' });
   };
   const undo = async (): Promise<void> => {
-    const prompt = conversation.timeline.peek()?.last()?.prompt();
+    const prompt = conversation.timeline.peek()?.lastPrompt();
     await sessions.act(id, 'undo');
-    if (prompt && !prompt.origin) Draft.of(id).text.value ||= promptText(prompt);
+    if (prompt) Draft.of(id).text.value ||= promptText(prompt);
   };
 
   return (

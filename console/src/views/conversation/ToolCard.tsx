@@ -86,7 +86,7 @@ function Body({ call, asked, task }: Props) {
   const movable = mayOperate.value && task?.status === 'running' && !task.detached ? task : undefined;
   return (
     <>
-      {display && <CallDetails display={display} />}
+      {display && <CallDetails display={display} input={call.input} />}
       {!display && call.input !== undefined && <Json value={call.input} />}
       {call.input_text && <Output text={call.input_text} end="tail" />}
       {report && (

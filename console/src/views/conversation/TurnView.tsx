@@ -1,9 +1,9 @@
-import type { Signal } from '@preact/signals';
 import { Brain, CircleStop, ClipboardList, Info, RotateCw, Shrink, Undo2 } from 'lucide-preact';
 import type { Step, System, Text } from '../../api/messages';
 import { dateTime, duration, tokens } from '../../format';
 import { t } from '../../i18n';
-import type { Entry, Timeline, TurnRecord } from '../../state/timeline';
+import { joined, type Passage, passagesOf } from '../../state/passages';
+import type { Timeline, TurnRecord } from '../../state/timeline';
 import { Markdown } from '../../text/Markdown';
 import { CopyButton, Problem } from '../../ui/controls';
 import { Fold } from '../../ui/Fold';
@@ -75,7 +75,8 @@ interface Props {
   timeline: Timeline;
 }
 
-function EntryView({ entry: { value: entry }, record, timeline }: Props & { entry: Signal<Entry> }) {
+function EntryView({ record, timeline, ...passage }: Props & Passage) {
+  const entry = joined(passage);
   switch (entry.type) {
     case 'user':
       return <Prompt prompt={entry} />;
@@ -105,8 +106,8 @@ function EntryView({ entry: { value: entry }, record, timeline }: Props & { entr
 export function Entries(props: Props) {
   return (
     <>
-      {[...props.record.entries.value].map(([id, entry]) => (
-        <EntryView key={id} entry={entry} {...props} />
+      {passagesOf(props.record).map((passage) => (
+        <EntryView key={passage.id} {...passage} {...props} />
       ))}
     </>
   );
@@ -115,7 +116,9 @@ export function Entries(props: Props) {
 function Footer({ record }: { record: TurnRecord }) {
   const turn = record.turn.value;
   if (turn?.status !== 'completed') return null;
-  const reply = record.list().findLast((entry): entry is Text => entry.type === 'assistant');
+  const reply = passagesOf(record)
+    .map(joined)
+    .findLast((entry): entry is Text => entry.type === 'assistant');
   const { input_tokens = 0, output_tokens = 0 } = turn.usage ?? {};
   return (
     <footer title={dateTime(turn.started_at)}>

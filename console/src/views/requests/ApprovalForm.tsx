@@ -4,12 +4,13 @@ import type { Decision } from '../../api/resources';
 import { interactions } from '../../api/rest';
 import { t } from '../../i18n';
 import { useConnection } from '../../state/connection';
+import type { Waiting } from '../../state/inbox';
 import { spelledOut } from '../../text/printable';
 import { Input } from '../../ui/fields';
 import { CallDetails, subjectOf } from '../conversation/CallDetails';
 import { type FormProps, KeyedButton, RequestFrame } from './RequestFrame';
 
-export function ApprovalForm({ asked, header, action }: FormProps<Approval>) {
+export function ApprovalForm({ asked, header, action }: FormProps<Approval & Waiting>) {
   const { tool_name: tool, tool_input_display: display } = asked.request;
   const folder = useConnection().catalogue.sessions.value.get(asked.session_id)?.metadata.cwd;
   const [feedback, words] = [useSignal(''), t().requests];
@@ -61,7 +62,7 @@ export function ApprovalForm({ asked, header, action }: FormProps<Approval>) {
         <strong>{tool}</strong> {spelledOut(subject ?? '')}
       </p>
       <div class="inset">
-        <CallDetails display={display} />
+        <CallDetails display={display} input={asked.input} isForReview />
       </div>
       {display.kind === 'command' && display.cwd !== folder && (
         <p class="note">{words.inFolder(spelledOut(display.cwd))}</p>

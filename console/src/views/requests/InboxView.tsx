@@ -4,11 +4,12 @@ import type { Interaction } from '../../api/messages';
 import { baseName } from '../../format';
 import { t } from '../../i18n';
 import { href } from '../../router';
+import { mayOperate } from '../../state/access';
 import { useConnection } from '../../state/connection';
 import { keyOf } from '../../state/inbox';
 import { Ago, Empty, Loading } from '../../ui/controls';
 import { useDocumentEvent } from '../../ui/hooks';
-import { moveFocus, shortcut } from '../../ui/keys';
+import { hasKeyboard, moveFocus, shortcut } from '../../ui/keys';
 import { Column, Page } from '../shell/Page';
 import { RequestCard } from './RequestCard';
 import { Verdict } from './Verdict';
@@ -49,12 +50,12 @@ export function InboxView() {
     if (key === 'j' || key === 'k') moveFocus(cards(), key === 'j' ? 1 : -1);
   });
 
-  // The focus goes on to the next card only after this user's answer. If a colleague was quicker, a key that
-  // was meant for one request must not land on another.
-  const next = useRef<{ place: number; after?: string } | null>({ place: 0 });
+  // A card takes the focus by itself only after this user's answer. A key must not land on a request because a
+  // colleague was quicker, or because an "i" in a sentence that missed the composer led here.
+  const next = useRef<{ place: number; after: string } | null>(null);
   useLayoutEffect(() => {
     const [wanted, all] = [next.current, cards()];
-    if (!wanted || !all.length || waiting.some((asked) => keyOf(asked) === wanted.after)) return;
+    if (!wanted || waiting.some((asked) => keyOf(asked) === wanted.after)) return;
     next.current = null;
     (all[wanted.place] ?? all.at(-1))?.focus();
   }, [waiting]);
@@ -66,13 +67,17 @@ export function InboxView() {
           <RequestCard
             key={keyOf(asked)}
             asked={asked}
-            onAnswer={() => {
+            onAnswer={(sending) => {
               next.current = { place, after: keyOf(asked) };
+              sending.catch(() => {
+                next.current = null;
+              });
             }}
           >
             <Source asked={asked} />
           </RequestCard>
         ))}
+        {waiting.length > 0 && mayOperate.value && hasKeyboard() && <p class="note">{words.keysHint}</p>}
         {!catalogue.isLoaded.value && <Loading />}
         {catalogue.isLoaded.value && !waiting.length && (
           <Empty icon={Inbox} title={words.empty}>
