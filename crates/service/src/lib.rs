@@ -15,6 +15,8 @@ pub mod token;
 
 use std::{env, io, thread};
 
+use tokio::runtime::Builder;
+
 pub use credential::Credential;
 pub use home::{Home, write_atomically};
 pub use link::{Authorized, Failure, Link};
@@ -37,10 +39,11 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
 ///
 /// Several roles share the machine, and waking another thread is the main cost of relaying a token.
 pub fn runtime() -> io::Result<tokio::runtime::Runtime> {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    if env::var_os("TOKIO_WORKER_THREADS").is_none() {
-        let cores = thread::available_parallelism().map_or(1, usize::from);
-        builder.worker_threads((cores / 2).max(1));
+    let workers = thread::available_parallelism().map_or(1, usize::from) / 2;
+    match (env::var_os("TOKIO_WORKER_THREADS"), workers) {
+        (Some(_), _) => Builder::new_multi_thread().enable_all().build(),
+        // A lone worker has nobody to steal from, and need not keep the books for it.
+        (None, ..=1) => Builder::new_current_thread().enable_all().build(),
+        (None, _) => Builder::new_multi_thread().worker_threads(workers).enable_all().build(),
     }
-    builder.enable_all().build()
 }

@@ -60,7 +60,9 @@ impl Decoder {
             self.dispatched = self.fields.read(line);
             self.partial_line.clear();
             if self.dispatched {
-                let data = String::from_utf8_lossy(self.fields.data.trim_ascii());
+                // The strict check is several times faster on valid text.
+                let data = self.fields.data.trim_ascii();
+                let data = str::from_utf8(data).map_or_else(|_| String::from_utf8_lossy(data), Cow::Borrowed);
                 return Ok(Some(Event { name: &self.fields.name, data }));
             }
         }

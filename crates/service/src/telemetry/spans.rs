@@ -15,9 +15,13 @@ use super::{SCOPE, logs_are_json};
 
 /// Without a provider it records nothing, but still hands a caller's trace context from span to span.
 pub(super) fn layer(provider: Option<&SdkTracerProvider>) -> impl Layer<Registry> + use<> {
+    // A turn's spans are entered for every token, and lead to no other process.
+    let wants_turns = provider.is_some() || logs_are_json();
     // Logged events stay out of spans: an error's text may quote a prompt.
-    let own_spans =
-        filter_fn(|site| site.is_span() && *site.level() <= Level::INFO && site.target().starts_with(SCOPE));
+    let own_spans = filter_fn(move |site| {
+        let is_own = site.is_span() && *site.level() <= Level::INFO && site.target().starts_with(SCOPE);
+        is_own && (wants_turns || !site.target().starts_with("myelin_engine"))
+    });
     let layer = tracing_opentelemetry::layer()
         .with_location(false)
         .with_threads(false)
