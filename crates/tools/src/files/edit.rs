@@ -51,7 +51,8 @@ impl FileTool for Edit {
     }
 
     fn describe(&self, path: String) -> (&'static str, Display) {
-        ("Editing", Display::Edit { path, before: self.old_string.clone(), after: self.new_string.clone() })
+        let verb = if self.replace_all == Some(true) { "Replacing every match in" } else { "Editing" };
+        (verb, Display::Edit { path, before: self.old_string.clone(), after: self.new_string.clone() })
     }
 
     fn run(&self, job: &Job) -> io::Result<Outcome> {

@@ -78,6 +78,12 @@ fn a_command_is_planned_with_its_folder() {
 }
 
 #[test]
+fn an_edit_of_every_match_is_planned_as_such() {
+    let edit = json!({ "path": "a.txt", "old_string": "a", "new_string": "b", "replace_all": true });
+    assert_eq!(Scene::new().plan("Edit", edit).unwrap().action, "Replacing every match in a.txt");
+}
+
+#[test]
 fn reading_is_sensitive_outside_the_workspace_and_for_credentials() {
     let scene = Scene::new();
     scene.link("innocent", ".env");

@@ -70,12 +70,7 @@ impl Connection {
         drop(seat);
     }
 
-    pub(super) fn new(
-        protocol: Protocol,
-        caller: Caller,
-        peer: IpAddr,
-        user_agent: Option<String>,
-    ) -> Self {
+    pub(super) fn new(protocol: Protocol, caller: Caller, peer: IpAddr, user_agent: Option<String>) -> Self {
         Self {
             id: Ulid::generate(),
             protocol,

@@ -16,7 +16,6 @@ use tokio_tungstenite::tungstenite::protocol::frame::{
     coding::{Data, OpCode},
 };
 
-
 /// A reader with more than this waiting must keep reading.
 const SOFT_LIMIT: usize = 4 << 20;
 /// For how long it may read nothing.
