@@ -35,7 +35,10 @@ pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(role: &'static str) 
         .map(str::parse);
     // This one narrates its set-up, which is of use only to someone who asks for it by name.
     let quiet = (!filter.to_string().contains("opentelemetry")).then(|| "opentelemetry=warn".parse());
-    let filter = fixed.into_iter().chain(quiet).flatten().fold(filter, EnvFilter::add_directive);
+    // It warns when a merge loses the race with a deletion, which is harmless.
+    let merges = "tantivy::indexer::segment_manager=error".parse();
+    let filter =
+        fixed.into_iter().chain([merges]).chain(quiet).flatten().fold(filter, EnvFilter::add_directive);
     let lines = tracing_subscriber::fmt::layer()
         .with_ansi(false)
         .log_internal_errors(false)

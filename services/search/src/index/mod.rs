@@ -14,6 +14,7 @@ use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnord
 use myelin_proto::{FeedCursor, TextUnit};
 use tantivy::{
     IndexReader, IndexSettings, IndexWriter, ReloadPolicy, Result, TantivyError, Term,
+    directory::MmapDirectory,
     index::SegmentId,
     indexer::{IndexWriterOptions, LogMergePolicy, MergeCandidate, MergePolicy, NoMergePolicy},
 };
@@ -29,6 +30,7 @@ const CACHED_STORE_BLOCKS: usize = 8;
 
 pub(crate) struct Index {
     files: tantivy::Index,
+    directory: MmapDirectory,
     fields: Fields,
     reader: IndexReader,
     /// Held only while there is something to write, since it has threads and a heap.
@@ -63,13 +65,15 @@ impl Index {
             docstore_compress_dedicated_thread: false,
             ..IndexSettings::default()
         };
-        let files = tantivy::Index::builder().schema(schema).settings(settings).create_in_dir(folder)?;
-        Self::new(files, fields, FeedCursor::default())
+        let directory = MmapDirectory::open(folder)?;
+        let files = tantivy::Index::create(directory.clone(), schema, settings)?;
+        Self::new(files, directory, fields, FeedCursor::default())
     }
 
     fn verified(folder: &Path) -> Result<Self> {
         let unfit = |why: &str| TantivyError::InternalError(why.to_owned());
-        let (files, (fields, schema)) = (tantivy::Index::open_in_dir(folder)?, Fields::with_schema());
+        let directory = MmapDirectory::open(folder)?;
+        let (files, (fields, schema)) = (tantivy::Index::open(directory.clone())?, Fields::with_schema());
         let meta = files.load_metas()?;
         let cursor = match &meta.payload {
             None if meta.segments.is_empty() => Some(FeedCursor::default()),
@@ -80,15 +84,20 @@ impl Index {
         if !files.validate_checksum()?.is_empty() {
             return Err(unfit("a file does not match its checksum"));
         }
-        Self::new(files, fields, cursor)
+        Self::new(files, directory, fields, cursor)
     }
 
-    fn new(files: tantivy::Index, fields: Fields, cursor: FeedCursor) -> Result<Self> {
+    fn new(
+        files: tantivy::Index,
+        directory: MmapDirectory,
+        fields: Fields,
+        cursor: FeedCursor,
+    ) -> Result<Self> {
         schema::register_tokenizers(files.tokenizers());
         let reader = files.reader_builder().reload_policy(ReloadPolicy::Manual);
         let reader = reader.doc_store_cache_num_blocks(CACHED_STORE_BLOCKS).try_into()?;
         let (merges, merging) = Default::default();
-        Ok(Self { files, fields, reader, writer: None, merges, merging, cursor })
+        Ok(Self { files, directory, fields, reader, writer: None, merges, merging, cursor })
     }
 
     /// That of the last commit.
@@ -148,6 +157,8 @@ impl Index {
 
     fn take_up_segments(&mut self) -> Result<()> {
         self.reader.reload()?;
+        // tantivy remembers every file that it has ever mapped, until it is asked about them.
+        self.directory.get_cache_info();
         let Some(writer) = &mut self.writer else { return Ok(()) };
         let mut free = self.files.searchable_segment_metas()?;
         free.retain(|segment| !self.merging.contains(&segment.id()));
