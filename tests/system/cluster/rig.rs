@@ -1,6 +1,6 @@
 //! Two engines, two gateways and an indexer on a database of their own.
 
-use std::{fs, ops::Deref, path::PathBuf, sync::Arc};
+use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::json;
@@ -35,7 +35,8 @@ impl Member {
 
     pub fn start_again(&mut self, site: &Site) {
         let mut command = site.command(&Vec::from_iter(self.arguments.iter().map(String::as_str)));
-        fs::write(site.elsewhere("token"), TOKEN).unwrap();
+        // A running role that found the file empty would make a token of its own.
+        myelin_service::write_atomically(&site.elsewhere("token"), TOKEN.as_bytes()).unwrap();
         command.env("MYELIN_HOME", &self.home).env("MYELIN_TOKEN_FILE", site.elsewhere("token"));
         let mut child = command.spawn().unwrap();
         self.readers.spawn(collect(child.stderr.take().unwrap(), self.log.clone()));
