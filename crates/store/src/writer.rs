@@ -112,25 +112,32 @@ impl Writer {
         let mut group = Vec::new();
         while self.requests.recv_many(&mut group, QUEUE).await > 0 {
             // One write's failure must not be the others', so a failed group is tried again singly.
-            let mut shared = match group.len() {
-                1 => None,
-                _ => self
-                    .transact(&group)
-                    .await
-                    .map_or_else(|error| error.for_all().map(Err), |()| Some(Ok(()))),
-            };
+            let mut outage = None;
+            let all_written = group.len() > 1 && self.attempt(&group, &mut outage).await.is_ok();
             for request in group.drain(..) {
-                let outcome = match &shared {
-                    Some(outcome) => outcome.clone().map_err(Error::Unreachable),
-                    None => self.transact(std::slice::from_ref(&request)).await,
+                let outcome = if all_written {
+                    Ok(())
+                } else {
+                    self.attempt(std::slice::from_ref(&request), &mut outage).await
                 };
-                shared = shared.or_else(|| outcome.as_ref().err()?.for_all().map(Err));
                 let _ = request.done.send(outcome);
             }
         }
         if let Err(error) = self.connection.close().await {
             tracing::warn!(%error, "the store did not close cleanly");
         }
+    }
+
+    /// Once the database has not answered, the rest of the group fails with that `outage`, untried.
+    async fn attempt(&mut self, writes: &[Request], outage: &mut Option<Arc<str>>) -> Result<()> {
+        if let Some(cause) = outage {
+            return Err(Error::Unreachable(cause.clone()));
+        }
+        let outcome = self.transact(writes).await;
+        if let Err(Error::Unreachable(cause)) = &outcome {
+            *outage = Some(cause.clone());
+        }
+        outcome
     }
 
     /// sqlx's own transactions lose count when SQLite rolls back by itself, as it may on a full disk.
@@ -229,13 +236,6 @@ impl Writer {
             add_to_feed(connection, &request.write).await?;
         }
         feed::head(connection).await.map(Some)
-    }
-}
-
-impl Error {
-    /// The failure, if it is one that the rest of a group shares.
-    fn for_all(&self) -> Option<Arc<str>> {
-        if let Self::Unreachable(cause) = self { Some(cause.clone()) } else { None }
     }
 }
 

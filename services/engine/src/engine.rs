@@ -113,17 +113,13 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         // These lead to Myelin's own database, and tools inherit the rest.
         .filter(|(name, _)| cluster.is_none() || !name.starts_with("PG"))
         .collect();
-    let (lock, access) = blocking({
-        let (home, variables) = (home.clone(), variables.clone());
+    let (lock, config, access) = blocking({
+        let home = home.clone();
         move || {
             let lock = Socket::Engine.lock(&home)?.ok_or(Error::AlreadyRunning)?;
-            Ok::<_, Error>((lock, Access::load(home, &variables)?))
+            let access = Access::load(home.clone(), &variables)?;
+            Ok::<_, Error>((lock, ConfigSource::load(home, variables, launcher, hidden)?, access))
         }
-    })
-    .await?;
-    let config = blocking({
-        let home = home.clone();
-        move || ConfigSource::load(home, variables, launcher, hidden)
     })
     .await?;
 

@@ -56,7 +56,7 @@ async fn list(
     let mut commits = caller.engine.sessions().list_events(request).await?.into_inner();
     let mut page = EventPage::default();
     while let Some(commit) = commits.message().await? {
-        for event in commit.events.iter().filter(|event| event.position > after_position) {
+        for event in &commit.events {
             if page.items.len() == size {
                 return Ok(Reply::new(EventPage { has_more: true, ..page }));
             }
