@@ -80,3 +80,28 @@ test("an undo gives the prompt back, past a task's turn", async ({ page, myelin,
   await button(page, 'Undo').click();
   await expect(messageBox(page)).toHaveValue('Start a task');
 });
+
+test('a view takes keys from the moment that it appears', async ({ page, myelin, model, visit }) => {
+  const id = await myelin.newSession('Quick hands');
+  await myelin.turn(id, model.script('Begin', { calls: [['Bash', { command: 'echo yes > quick' }]] }));
+  await visit('settings');
+  await expect(page).toHaveTitle(/^\(1\)/);
+  // An observer runs before the next paint, which is the earliest that a key can come.
+  const isFocusedOnArrival = (place: string, selector: string, key = ''): Promise<boolean> =>
+    page.evaluate(
+      ([place, selector, key]) =>
+        new Promise<boolean>((resolve) => {
+          new MutationObserver((_, observer) => {
+            const element = document.querySelector(selector);
+            if (!element) return;
+            observer.disconnect();
+            if (key) document.dispatchEvent(new KeyboardEvent('keydown', { key }));
+            resolve(document.activeElement === element);
+          }).observe(document.body, { childList: true, subtree: true });
+          location.hash = `#/${place}`;
+        }),
+      [place, selector, key] as const,
+    );
+  expect(await isFocusedOnArrival('inbox', '.request', 'j')).toBe(true);
+  expect(await isFocusedOnArrival('search', 'main [type=search]')).toBe(true);
+});

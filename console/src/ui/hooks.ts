@@ -1,5 +1,5 @@
 import { type ReadonlySignal, type Signal, useSignal } from '@preact/signals';
-import { useEffect, useRef } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
 import { messageOf } from '../api/http';
 
 /** A handler that stores what it is given. */
@@ -64,7 +64,8 @@ export function useDocumentEvent<Name extends keyof DocumentEventMap>(
 ): void {
   const latest = useRef(handle);
   latest.current = handle;
-  useEffect(() => {
+  // A plain effect waits for the next paint, and would miss a key that comes before it.
+  useLayoutEffect(() => {
     const listener = (event: DocumentEventMap[Name]): void => latest.current(event);
     document.addEventListener(name, listener);
     return () => document.removeEventListener(name, listener);

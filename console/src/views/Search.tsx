@@ -1,6 +1,6 @@
 import { useSignal } from '@preact/signals';
 import { Search as SearchIcon, SearchX, X } from 'lucide-preact';
-import { useEffect } from 'preact/hooks';
+import { useEffect, useLayoutEffect } from 'preact/hooks';
 import type { SearchHit, SearchPage, SearchQuery } from '../api/resources';
 import { server } from '../api/rest';
 import { t } from '../i18n';
@@ -63,7 +63,7 @@ function Results({ query, first }: { query: SearchQuery; first: SearchPage }) {
 export function Search({ words, sessionId }: { words: string; sessionId?: string }) {
   const [typed, isExact, withTools] = [useSignal(words), useSignal(false), useSignal(false)];
   // The browser's own buttons can lead from one search to another.
-  useEffect(() => {
+  useLayoutEffect(() => {
     const follow = (): void => {
       const place = route.peek();
       if (place.view === 'search') typed.value = place.words ?? '';

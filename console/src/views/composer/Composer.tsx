@@ -1,6 +1,6 @@
 import { ArrowUp, ListPlus, Paperclip, Square, X } from 'lucide-preact';
 import type { ComponentChildren } from 'preact';
-import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { AgentConfig, Prompt } from '../../api/resources';
 import { t } from '../../i18n';
 import type { Draft } from '../../state/draft';
@@ -46,7 +46,7 @@ function Attachments({ draft }: { draft: Draft }) {
 export function Composer({ draft, settings, onConfigure, onSend, onStop, children }: Props) {
   const [box, picker] = [useRef<HTMLTextAreaElement>(null), useRef<HTMLInputElement>(null)];
   const [sending, words] = [useAction(), t().composer];
-  useEffect(() => {
+  useLayoutEffect(() => {
     // On a phone this would cover the conversation with a keyboard.
     if (hasKeyboard()) box.current?.focus();
   }, []);

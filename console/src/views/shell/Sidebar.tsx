@@ -1,7 +1,7 @@
 import { useSignal } from '@preact/signals';
 import { Archive, Folder, Inbox, type LucideIcon, Plus, Search, Settings, SquarePen } from 'lucide-preact';
 import type { ComponentChildren } from 'preact';
-import { useEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { Session } from '../../api/resources';
 import { t } from '../../i18n';
 import { href, type Route, route } from '../../router';
@@ -91,7 +91,7 @@ export function Sidebar() {
   useDocumentEvent('click', ({ target }) => {
     if (target instanceof Element && target.closest('.sidebar a')) isDrawerOpen.value = false;
   });
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (isDrawerOpen.value) nav.current?.querySelector('a')?.focus();
   }, [isDrawerOpen.value]);
   return (
