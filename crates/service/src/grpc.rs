@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::request::Parts;
 use http::{Request, Response};
 use tokio::net::UnixListener;
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnixListenerStream;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
@@ -16,6 +17,7 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tower::{Service, ServiceExt, service_fn};
 
+use crate::local_stream::LocalStream;
 use crate::network::Port;
 use crate::telemetry;
 
@@ -85,7 +87,7 @@ impl Services {
                 .max_concurrent_streams(Some(1 << 20))
                 .http2_max_pending_accept_reset_streams(Some(1 << 16))
         };
-        let incoming = UnixListenerStream::new(listeners.socket);
+        let incoming = UnixListenerStream::new(listeners.socket).map(|accepted| LocalStream::new(accepted?));
         let local = server().serve_with_incoming_shutdown(guarded.clone(), incoming, stopping.cancelled());
         let remote = async move {
             let Some(Port { listener, tls }) = listeners.tcp else { return Ok(()) };

@@ -6,6 +6,7 @@ pub mod grpc;
 mod home;
 pub mod json;
 mod link;
+mod local_stream;
 pub mod network;
 pub mod ops;
 pub mod shutdown;

@@ -16,6 +16,7 @@ use tonic::body::Body;
 use tonic::transport::{Channel, Endpoint};
 use tower::{Service, ServiceExt, service_fn};
 
+use crate::local_stream::LocalStream;
 use crate::network::Remote;
 use crate::{Credential, Home, Socket, telemetry};
 
@@ -54,7 +55,7 @@ impl Link {
         let home = home.clone();
         Self::over(Endpoint::from_static("http://myelin"), socket, patience, move || {
             let home = home.clone();
-            async move { socket.connect(&home).await }
+            async move { LocalStream::new(socket.connect(&home).await?) }
         })
     }
 
