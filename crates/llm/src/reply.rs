@@ -1,9 +1,11 @@
 //! An answer on its way: reads the body, hands its events to the dialect and decides how it ended.
 
 use std::fmt;
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::time::sleep;
 
 use crate::dialect::{Dialect, Stage};
 use crate::http::{Response, sse};
@@ -13,6 +15,10 @@ use crate::{Completion, Error, Finish, Progress};
 
 /// The most of the body that goes into one batch, so that a provider that never pauses still shows progress.
 const BATCH_BYTES: usize = 128 << 10;
+/// This much of the body in one batch is dozens of tokens at once, and more are likely to follow.
+const FLOOD_BYTES: usize = 4 << 10;
+/// How long the batch after such a one gathers. Passing a batch on costs as much as reading fifty tokens.
+const FLOOD_GATHERING: Duration = Duration::from_millis(4);
 /// How long a whole answer waits for its usage.
 const USAGE_PATIENCE: Duration = Duration::from_secs(10);
 /// How long a closed stream waits for the body to end, which is what frees the connection for reuse.
@@ -28,6 +34,7 @@ pub struct Reply {
     document: Option<Vec<u8>>,
     batch: Batch,
     delivered: bool,
+    in_flood: bool,
     outcome: Option<Result<Completion, Error>>,
 }
 
@@ -41,6 +48,7 @@ impl Reply {
             document: Some(Vec::new()),
             batch: Batch::default(),
             delivered: false,
+            in_flood: false,
             outcome: None,
         }
     }
@@ -48,17 +56,17 @@ impl Reply {
     /// Waits for more of the answer. Pieces that came before a failure are returned before it, and the
     /// outcome repeats if asked for again. Cancel safe: dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Progress, Error> {
+        let mut gathering = pin!(self.in_flood.then(|| sleep(FLOOD_GATHERING)));
         let mut batched = 0;
         while self.outcome.is_none() {
-            let read = if self.batch.is_empty() {
-                self.response.body.next().await
-            } else if batched < BATCH_BYTES
-                && let Some(read) = self.response.body.next_if_arrived().await
-            {
-                read
-            } else {
-                break;
+            let body = &mut self.response.body;
+            let read = match gathering.as_mut().as_pin_mut() {
+                _ if self.batch.is_empty() => Some(body.next().await),
+                _ if batched >= BATCH_BYTES => None,
+                Some(limit) => body.next_before(limit).await,
+                None => body.next_if_arrived().await,
             };
+            let Some(read) = read else { break };
             if let Ok(Some(chunk)) = &read {
                 batched += chunk.len();
             }
@@ -73,7 +81,7 @@ impl Reply {
                 outcome.clone().map(Progress::Done)
             }
             _ => {
-                self.delivered = true;
+                (self.delivered, self.in_flood) = (true, batched >= FLOOD_BYTES);
                 Ok(Progress::Pieces(self.batch.take()))
             }
         }

@@ -63,6 +63,15 @@ impl Body {
         .await
     }
 
+    /// The next chunk, unless `limit` passes first.
+    pub(crate) async fn next_before(&mut self, mut limit: Pin<&mut Sleep>) -> Option<Read> {
+        poll_fn(|cx| match self.poll_chunk(cx) {
+            Poll::Ready(read) => Poll::Ready(Some(read)),
+            Poll::Pending => limit.as_mut().poll(cx).map(|()| None),
+        })
+        .await
+    }
+
     pub(crate) fn shorten_idle_timeout(&mut self, limit: Duration) {
         if limit < self.idle_timeout {
             self.idle_timeout = limit;
