@@ -95,7 +95,7 @@ impl Store {
 
     /// The entries that changed after a number, in the order of their changes.
     pub async fn feed_after(&self, number: u64) -> Result<FeedPage> {
-        let statements = entries_where!("c.number > $1 ORDER BY c.number LIMIT $2");
+        let statements = entries_where!("c.number > $1 ORDER BY c.number LIMIT CAST($2 AS BIGINT)");
         self.feed_page(statements.map(|statement| sqlx::query(statement).bind(signed(number)))).await
     }
 
@@ -269,7 +269,8 @@ pub(crate) async fn write(connection: &mut AnyConnection, session_id: &str, mark
             "INSERT INTO changes (session_id, agent_id, turn, opened_in, main_turn, number)
              VALUES ($1, $2, $3, $4,
                      CASE WHEN $2 = $6 THEN $3 ELSE
-                         (SELECT main_turn FROM changes WHERE session_id = $1 AND agent_id = $5 AND undone = 0
+                         (SELECT main_turn FROM changes
+                          WHERE session_id = CAST($1 AS TEXT) AND agent_id = CAST($5 AS TEXT) AND undone = 0
                           ORDER BY turn DESC LIMIT 1) END,
                      (SELECT COALESCE(MAX(number), 0) + 1 FROM changes))
              ON CONFLICT (session_id, agent_id, turn) DO UPDATE

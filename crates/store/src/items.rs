@@ -83,8 +83,8 @@ impl Store {
         };
         let order = if direction == Direction::NewestFirst { "DESC" } else { "ASC" };
         let sql = format!(
-            "SELECT turn, body FROM items WHERE session_id = $1 AND agent_id = $2 AND turn >= $3 AND turn < $4
-             {kinds} ORDER BY turn {order}, position {order}"
+            "SELECT turn, body FROM items WHERE session_id = CAST($1 AS TEXT) AND agent_id = CAST($2 AS TEXT)
+             AND turn >= $3 AND turn < $4 {kinds} ORDER BY turn {order}, position {order}"
         );
         let query = sqlx::query(AssertSqlSafe(sql)).bind(session_id).bind(agent_id);
         let mut rows = query.bind(i64::from(turns.start)).bind(i64::from(turns.end)).fetch(&self.readers);

@@ -3,6 +3,9 @@
 //! Every write goes through one [`Writer`], which puts all that is waiting into one synced transaction.
 //! Several engines can share a PostgreSQL database, each with a writer under a [`Lease`].
 //! Reads use connections of their own. A stored record that does not decode is reported, never fatal.
+//!
+//! SQLite compiles a statement again at every use if its planner looked at a bare parameter, as it does in a
+//! `LIMIT` or a part of a key. The frequent statements hide those parameters in a `CAST`.
 
 mod catalogue;
 mod database;

@@ -107,7 +107,9 @@ impl<'a> Values<'a> {
         let start = after.map_or("1 = 1".to_owned(), |place| format!("({time}, {id}) {later} {place}"));
         let limit = self.add(Value::Number(i64::from(paging.size) + 1));
         let offset = self.add(Value::Number(signed(paging.skip)));
-        format!("{start} ORDER BY {time} {direction}, {id} {direction} LIMIT {limit} OFFSET {offset}")
+        format!(
+            "{start} ORDER BY {time} {direction}, {id} {direction} LIMIT CAST({limit} AS BIGINT) OFFSET {offset}"
+        )
     }
 
     async fn fetch(self, store: &Store, sql: String) -> Result<Vec<AnyRow>> {
