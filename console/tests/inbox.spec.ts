@@ -114,6 +114,39 @@ test('a double click answers one request only', async ({ page, myelin, model, vi
   ]);
 });
 
+test('a click that was aimed at a request does not answer the one that takes its place', async ({
+  page,
+  myelin,
+  model,
+  visit,
+}) => {
+  const ids = [];
+  for (const name of ['aimed', 'next']) {
+    const id = await myelin.newSession(name);
+    await myelin.turn(
+      id,
+      model.script(`Begin ${name}`, { calls: [['Bash', { command: `echo yes > ${name}` }]] }),
+    );
+    ids.push(id);
+  }
+  await visit('inbox');
+  await expect(page.getByRole('form')).toHaveCount(2);
+  const clicked = await page.evaluateHandle(() => ({
+    atShift: new Promise<void>((resolve) => {
+      new MutationObserver((_, observer) => {
+        if (document.querySelectorAll('.request').length > 1) return;
+        observer.disconnect();
+        document.querySelector<HTMLElement>('.request .primary')?.click();
+        resolve();
+      }).observe(document.body, { childList: true, subtree: true });
+    }),
+  }));
+  await myelin.api(`sessions/${ids[0]}:abort`, {});
+  await clicked.evaluate(({ atShift }) => atShift);
+  await button(page, 'Reject').click();
+  await expect(page.getByRole('list', { name: 'Recently answered' })).toContainText('Rejected by server');
+});
+
 test('a plan is reviewed, and one of its options chosen', async ({ page, myelin, model, visit }) => {
   const id = await myelin.newSession('Planning', 'yolo');
   await myelin.api(`sessions/${id}/profile`, { agent_config: { plan_mode: true } });

@@ -1,10 +1,13 @@
 import type { ComponentChildren } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { MAIN_AGENT } from '../../api/messages';
 import { t } from '../../i18n';
-import type { Waiting } from '../../state/inbox';
+import { useConnection } from '../../state/connection';
+import { keyOf, type Waiting } from '../../state/inbox';
 import { Ago } from '../../ui/controls';
 import { type Action, useAction } from '../../ui/hooks';
 import { ApprovalForm } from './ApprovalForm';
+import { noteShift } from './guards';
 import { QuestionForm } from './QuestionForm';
 
 interface Props {
@@ -15,10 +18,21 @@ interface Props {
 
 /** An approval or a question that waits. Its keys work while the focus is in it. */
 export function RequestCard({ asked, onAnswer, children }: Props) {
-  const sending = useAction();
+  const [sending, { inbox }, isOwnAnswer] = [useAction(), useConnection(), useRef(false)];
+  useLayoutEffect(
+    () => () => {
+      const isSettled = !inbox.waiting.peek().some((other) => keyOf(other) === keyOf(asked));
+      if (isSettled && !isOwnAnswer.current) noteShift();
+    },
+    [],
+  );
   const run: Action['run'] = (work) =>
     sending.run(() => {
+      isOwnAnswer.current = true;
       const answer = work();
+      answer.catch(() => {
+        isOwnAnswer.current = false;
+      });
       onAnswer?.(answer);
       return answer;
     });

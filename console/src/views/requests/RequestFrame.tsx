@@ -6,7 +6,7 @@ import { mayOperate } from '../../state/access';
 import { Problem } from '../../ui/controls';
 import type { Action } from '../../ui/hooks';
 import { guardComposition, isSecondClick, shortcut } from '../../ui/keys';
-import { useHasMoreBelow, usePause } from './guards';
+import { haveCardsShifted, useHasMoreBelow, usePause } from './guards';
 
 export interface FormProps<Asked> {
   asked: Asked;
@@ -88,7 +88,8 @@ interface KeyedProps {
 
 export function KeyedButton({ label, hint, class: variant = '', disabled, onClick }: KeyedProps) {
   // The next request may take this one's place between the two halves of a double click.
-  const click = (event: MouseEvent): void => (isSecondClick(event) ? event.preventDefault() : onClick?.());
+  const click = (event: MouseEvent): void =>
+    isSecondClick(event) || haveCardsShifted.peek() ? event.preventDefault() : onClick?.();
   return (
     <button
       type={onClick ? 'button' : 'submit'}
@@ -96,6 +97,7 @@ export function KeyedButton({ label, hint, class: variant = '', disabled, onClic
       aria-keyshortcuts={hint}
       data-key={hint}
       disabled={disabled}
+      aria-disabled={haveCardsShifted.value || undefined}
       onClick={click}
     >
       {label}

@@ -1,12 +1,24 @@
 /** What keeps a request from being answered unread. */
 
-import { type ReadonlySignal, useSignal } from '@preact/signals';
+import { computed, type ReadonlySignal, signal, useSignal } from '@preact/signals';
 import type { RefObject } from 'preact';
 import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
 
 /** Longer than the gap between two keys of a word, or of a double tap. */
 const PAUSE_MS = 400;
+/** Long enough to see that a card has moved, and to hold back a click that was aimed at it. */
+const SHIFT_MS = 800;
 const END_SLACK_PX = 4;
+
+const recentShifts = signal(0);
+
+/** True for a moment after a request went away under the user, and others may have taken its place. */
+export const haveCardsShifted = computed(() => recentShifts.value > 0);
+
+export function noteShift(): void {
+  recentShifts.value++;
+  setTimeout(() => recentShifts.value--, SHIFT_MS);
+}
 
 /** `isOver` turns true once `restart` has not been called for a moment. */
 export function usePause(): { isOver: ReadonlySignal<boolean>; restart(): void } {
