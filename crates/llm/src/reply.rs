@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep_until};
 
 use crate::dialect::{Dialect, Stage};
 use crate::http::{Response, sse};
@@ -34,7 +34,8 @@ pub struct Reply {
     document: Option<Vec<u8>>,
     batch: Batch,
     delivered: bool,
-    in_flood: bool,
+    /// Set in a flood.
+    gather_until: Option<Instant>,
     outcome: Option<Result<Completion, Error>>,
 }
 
@@ -48,7 +49,7 @@ impl Reply {
             document: Some(Vec::new()),
             batch: Batch::default(),
             delivered: false,
-            in_flood: false,
+            gather_until: None,
             outcome: None,
         }
     }
@@ -56,7 +57,7 @@ impl Reply {
     /// Waits for more of the answer. Pieces that came before a failure are returned before it, and the
     /// outcome repeats if asked for again. Cancel safe: dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Progress, Error> {
-        let mut gathering = pin!(self.in_flood.then(|| sleep(FLOOD_GATHERING)));
+        let mut gathering = pin!(self.gather_until.map(sleep_until));
         let mut batched = 0;
         while self.outcome.is_none() {
             let body = &mut self.response.body;
@@ -81,7 +82,8 @@ impl Reply {
                 outcome.clone().map(Progress::Done)
             }
             _ => {
-                (self.delivered, self.in_flood) = (true, batched >= FLOOD_BYTES);
+                self.delivered = true;
+                self.gather_until = (batched >= FLOOD_BYTES).then(|| Instant::now() + FLOOD_GATHERING);
                 Ok(Progress::Pieces(self.batch.take()))
             }
         }

@@ -153,6 +153,22 @@ async fn an_unfinished_or_garbled_answer_is_transient_and_keeps_its_text() {
 }
 
 #[tokio::test]
+async fn the_tail_of_a_flood_arrives_though_nothing_follows_it() {
+    let flood = say("a").repeat(5_000);
+    let provider = Provider::start([vec![sse_head(), part(&flood), part(&say("z")), Step::Hold]]).await;
+    let (mut reply, mut text) = (Client::new().stream(&provider.model, ASK).await.unwrap(), String::new());
+    while !text.ends_with('z') {
+        let Progress::Pieces(pieces) = reply.next().await.unwrap() else { panic!("it ended after {text}") };
+        text.extend(
+            pieces
+                .into_iter()
+                .filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None }),
+        );
+    }
+    assert_eq!(text.len(), 5_001);
+}
+
+#[tokio::test]
 async fn a_cut_after_the_finish_reason_loses_nothing() {
     let answer = Answer::to(vec![sse_head(), part(&(say("a") + &finish("stop"))), Step::Close]).await;
     assert_eq!((&*answer.text, answer.done().finish), ("a", Finish::Stop));
