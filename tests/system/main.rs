@@ -33,6 +33,7 @@ mod lists;
 mod ops;
 mod recovery;
 mod remote;
+mod revisions;
 mod roles;
 mod run;
 mod search;

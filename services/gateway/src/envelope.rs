@@ -7,6 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use ulid::Ulid;
 use utoipa::ToSchema;
 
@@ -57,8 +58,12 @@ fn wrap(code: Code, msg: &str, data: impl Serialize, violation: Option<Violation
     let envelope = Envelope { code: code as u32, msg, data, details: violation.map(|one| [one]), request_id };
     match serde_json::to_vec(&envelope) {
         Ok(body) => (code.status(), json(body)).into_response(),
-        Err(error) => Error::new(Code::Internal, format!("cannot write the reply: {error}")).into_response(),
+        Err(error) => unwritable(error).into_response(),
     }
+}
+
+fn unwritable(error: serde_json::Error) -> Error {
+    Error::new(Code::Internal, format!("cannot write the reply: {error}"))
 }
 
 /// A response of JSON text, with no envelope added.
@@ -81,6 +86,25 @@ impl<T: Serialize> Reply<T> {
 
     pub(crate) fn with_code(code: Code, msg: &str, data: T) -> Self {
         Self(wrap(code, msg, data, None), PhantomData)
+    }
+}
+
+impl<T> Reply<T> {
+    /// `json` must come from a [`Rendered<T>`].
+    pub(crate) fn of_json(json: &RawValue) -> Self {
+        Self(Reply::new(json).0, PhantomData)
+    }
+}
+
+/// The `data` of a [`Reply<T>`], for use in more than one.
+pub(crate) struct Rendered<T> {
+    pub json: Box<RawValue>,
+    of: PhantomData<fn(T)>,
+}
+
+impl<T: Serialize> Rendered<T> {
+    pub(crate) fn new(data: T) -> Result<Self, Error> {
+        Ok(Self { json: to_raw_value(&data).map_err(unwritable)?, of: PhantomData })
     }
 }
 

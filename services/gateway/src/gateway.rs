@@ -139,6 +139,7 @@ impl Gateway {
         let app = App {
             live: live.clone(),
             indexer,
+            recent_pages: Arc::default(),
             server_id,
             started_at,
             bypass_auth,

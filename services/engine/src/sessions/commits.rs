@@ -1,7 +1,8 @@
 //! An actor's dealings with the store: committing, and recovering from a crash or a failed commit.
 
-use myelin_proto::{ApiError, Event, Item, item};
+use myelin_proto::{ApiError, Event, Item, MAIN_AGENT, item};
 use myelin_store::Commit;
+use ulid::Ulid;
 
 use super::{
     actor::Actor,
@@ -12,6 +13,8 @@ use crate::{notices, now_ms, storage_failed};
 
 /// What the store has of the session.
 pub(super) struct Stored {
+    /// Names this loading of the session. What was never stored is lost with it, and its positions are used again.
+    load: Ulid,
     position: u64,
     pub(super) touched_at_ms: i64,
     pub(super) repair: Option<Repair>,
@@ -29,7 +32,8 @@ impl From<&Restored> for Stored {
         let is_busy = restored.timeline.state().agents.iter().any(|agent| agent.is_busy());
         let repair =
             if restored.damaged { Some(Repair::SkipDamage) } else { is_busy.then_some(Repair::ResumeTurns) };
-        Self { position: restored.position, touched_at_ms: restored.touched_at_ms, repair }
+        let Restored { position, touched_at_ms, .. } = *restored;
+        Self { load: Ulid::generate(), position, touched_at_ms, repair }
     }
 }
 
@@ -38,11 +42,19 @@ impl Actor {
         self.stored.position
     }
 
+    /// Two reads at one revision give the same.
+    pub(super) fn revision(&self) -> String {
+        format!("{}.{}", self.stored.load, self.core.timeline().state().position)
+    }
+
     pub(super) async fn commit(&mut self, events: &[&Event], items: &[Item]) -> Result<(), ApiError> {
         let (state, at_ms) = (self.core.timeline().state(), now_ms());
-        // A checkpoint is small between turns, and spares a later load all the log before it.
-        let checkpoint = self.stored.repair == Some(Repair::SkipDamage)
-            || items.iter().any(|item| matches!(item.kind, Some(item::Kind::FinishedTurn(_))));
+        // A checkpoint is small between turns, and spares a later load all the log before it. One for each
+        // subagent's turn would copy all the other subagents, and the turn that they work for.
+        let ends_main_turn = |item: &Item| {
+            item.agent_id == MAIN_AGENT && matches!(item.kind, Some(item::Kind::FinishedTurn(_)))
+        };
+        let checkpoint = self.stored.repair == Some(Repair::SkipDamage) || items.iter().any(ends_main_turn);
         let notices = notices::of_events(events, self.core.timeline().session());
         let commit = Commit {
             notices: &notices,

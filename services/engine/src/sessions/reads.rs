@@ -72,11 +72,16 @@ impl Handle {
         let agent_id = request.agent_id.as_deref().unwrap_or(MAIN_AGENT);
         let with_turn = (request.page_size > 0).then(|| agent_id.to_owned());
         let only = request.only_agent.then(|| agent_id.to_owned());
-        let mut state = self
-            .visit(move |actor| {
-                copy_with_turn_of(actor.core.timeline().state(), with_turn.as_deref(), only.as_deref())
-            })
-            .await?;
+        let known_revision = request.known_revision.clone();
+        let open = self.visit(move |actor| {
+            let (revision, state) = (actor.revision(), actor.core.timeline().state());
+            let copy = || copy_with_turn_of(state, with_turn.as_deref(), only.as_deref());
+            ((revision != known_revision).then(copy), revision)
+        });
+        let (state, revision) = open.await?;
+        let Some(mut state) = state else {
+            return Ok(GetTimelineResponse { revision, ..GetTimelineResponse::default() });
+        };
 
         let (position, mut has_more) = (state.position, false);
         if let Some(agent) = state.agents.iter_mut().find(|agent| agent.id() == agent_id) {
@@ -95,7 +100,7 @@ impl Handle {
                 self.add_entities(agent, position, page.end).await?;
             }
         }
-        Ok(GetTimelineResponse { state: Some(state), has_more })
+        Ok(GetTimelineResponse { state: Some(state), has_more, revision })
     }
 
     /// Returns the turns that it added, which are fewer than were wanted if they are very large.

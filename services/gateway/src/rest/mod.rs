@@ -13,6 +13,7 @@ mod extract;
 mod fields;
 mod message;
 mod openapi;
+mod recent_pages;
 mod route;
 mod routes;
 mod upload;
@@ -25,6 +26,7 @@ use myelin_service::Link;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use self::recent_pages::RecentPages;
 use crate::{
     access::{Need, Needs},
     edge::BasePath,
@@ -38,6 +40,7 @@ use crate::{
 pub(crate) struct App {
     pub live: Live,
     pub indexer: Link,
+    pub recent_pages: Arc<RecentPages>,
     pub server_id: String,
     pub started_at: Time,
     pub bypass_auth: bool,

@@ -124,8 +124,8 @@ async fn visit_pages(
             agent_id: Some(agent_id.to_owned()),
             page_size: MAX_PAGE_TURNS,
             cursor: Some(Cursor::FromTurn(first)),
-            include_recent: false,
             only_agent: true,
+            ..GetTimelineRequest::default()
         };
         let page = caller.engine.sessions().get_timeline(request).await?.into_inner();
         let Some(timeline) = page.state.as_ref().and_then(|state| state.agent(agent_id)) else { break };

@@ -110,12 +110,11 @@ async fn list(
     let mut found = Vec::new();
     let read = async |turn: Option<u32>| {
         let request = GetTimelineRequest {
-            only_agent: false,
             session_id: session_id.clone(),
             agent_id: Some(agent_id.clone()),
             page_size: turn.is_some().into(),
             cursor: turn.map(Cursor::FromTurn),
-            include_recent: false,
+            ..GetTimelineRequest::default()
         };
         let state =
             caller.engine.sessions().get_timeline(request).await?.into_inner().state.unwrap_or_default();

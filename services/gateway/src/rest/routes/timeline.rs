@@ -1,5 +1,8 @@
 //! An agent's timeline, in the transcript's dialect and in that of v3.
 
+use std::sync::Arc;
+
+use axum::extract::State;
 use myelin_proto::{GetTimelineRequest, ListBatchesRequest, MAX_PAGE_TURNS, get_timeline_request::Cursor};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -12,8 +15,9 @@ use crate::{
         transcript::{Attachment, OpsPage, Page, UserMessage},
         v3::History,
     },
-    envelope::Reply,
+    envelope::{Rendered, Reply},
     rest::{
+        App,
         extract::{Path, Query},
         fields::{self, AgentId, Text},
         route::{Outcome, Route},
@@ -51,12 +55,11 @@ fn turn_of(id: Text) -> u32 {
 
 fn page_request(session_id: &str, agent_id: &str, turns: u32, cursor: Option<Cursor>) -> GetTimelineRequest {
     GetTimelineRequest {
-        only_agent: false,
         session_id: session_id.to_owned(),
         agent_id: Some(agent_id.to_owned()),
         page_size: turns.min(MAX_PAGE_TURNS),
         cursor,
-        include_recent: false,
+        ..GetTimelineRequest::default()
     }
 }
 
@@ -70,6 +73,7 @@ struct TranscriptQuery {
 }
 
 async fn transcript(
+    State(app): State<Arc<App>>,
     caller: Caller,
     Path(session_id): Path<String>,
     Query(query): Query<TranscriptQuery>,
@@ -81,8 +85,7 @@ async fn transcript(
     let AgentId(agent_id) = query.agent_id;
     let request = page_request(&session_id, &agent_id, turns, before.or(after));
     let request = GetTimelineRequest { include_recent: true, ..request };
-    let page = caller.engine.sessions().get_timeline(request).await?.into_inner();
-    Ok(Reply::new(Page::new(&page, &agent_id)))
+    app.recent_pages.reply(&caller, request, |page| Rendered::new(Page::new(page, &agent_id))).await
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -160,6 +163,7 @@ struct HistoryQuery {
 }
 
 async fn history(
+    State(app): State<Arc<App>>,
     caller: Caller,
     Path(session_id): Path<String>,
     Query(query): Query<HistoryQuery>,
@@ -168,16 +172,17 @@ async fn history(
     let size = fields::page_size(query.page_size, MAX_HISTORY_PAGE)?.unwrap_or(DEFAULT_HISTORY_PAGE);
     let size = size.min(MAX_PAGE_TURNS);
     let AgentId(agent_id) = query.agent_id.unwrap_or_default();
-    let mut sessions = caller.engine.sessions();
 
     if let Some(id) = query.after_step {
         let (turn, step) = parse_step(&String::from(id)).unwrap_or((NO_SUCH_TURN, 0));
         // The cursor's turn may add nothing, and each later one adds at least two messages.
         let request = page_request(&session_id, &agent_id, 2 + size / 2, Some(Cursor::FromTurn(turn)));
-        let page = sessions.get_timeline(request).await?.into_inner();
+        let page = caller.engine.sessions().get_timeline(request).await?.into_inner();
         return Ok(Reply::new(History::after_step(&page, &agent_id, turn, step, size as usize)));
     }
     let cursor = query.before_turn.map(|id| Cursor::BeforeTurn(turn_of(id)));
-    let page = sessions.get_timeline(page_request(&session_id, &agent_id, size, cursor)).await?.into_inner();
-    Ok(Reply::new(History::of_turns(&page, &agent_id, cursor.is_none())))
+    let (request, is_newest) = (page_request(&session_id, &agent_id, size, cursor), cursor.is_none());
+    app.recent_pages
+        .reply(&caller, request, |page| Rendered::new(History::of_turns(page, &agent_id, is_newest)))
+        .await
 }
