@@ -118,6 +118,15 @@ async fn tls_serves_rest_and_sockets_and_keeps_its_key_from_tools() {
 }
 
 #[tokio::test]
+async fn a_named_token_file_is_never_made_up() {
+    let site = Site::new().await;
+    let file = site.elsewhere("mistyped");
+    let site = site.with_variable("MYELIN_TOKEN_FILE", file.to_str().unwrap());
+    assert_contains(&site.myelin(&["engine"]).await.expect_code(1).stderr, "missing or empty");
+    assert!(!file.exists());
+}
+
+#[tokio::test]
 async fn the_server_will_not_leave_loopback_without_tls() {
     let site = Site::new().await;
     // A documentation address, which this machine could not listen on even if the check were broken.

@@ -14,6 +14,7 @@ use tempfile::NamedTempFile;
 pub struct Home {
     path: Arc<Path>,
     token_file: Arc<Path>,
+    has_own_token_file: bool,
 }
 
 impl Home {
@@ -29,7 +30,7 @@ impl Home {
             .ok_or_else(|| io::Error::other("this user has no home folder; set MYELIN_HOME"))?;
         let mut home = Self::open(&path)?;
         if let Some(file) = named("MYELIN_TOKEN_FILE") {
-            home.token_file = std::path::absolute(file)?.into();
+            (home.token_file, home.has_own_token_file) = (std::path::absolute(file)?.into(), false);
         }
         Ok(home)
     }
@@ -38,7 +39,11 @@ impl Home {
     pub fn open(path: &Path) -> io::Result<Self> {
         create_private_dir(path)
             .and_then(|()| fs::canonicalize(path))
-            .map(|path| Self { token_file: path.join("server.token").into(), path: path.into() })
+            .map(|path| Self {
+                token_file: path.join("server.token").into(),
+                has_own_token_file: true,
+                path: path.into(),
+            })
             .map_err(at(path))
     }
 
@@ -54,8 +59,18 @@ impl Home {
         self.token_file.to_path_buf()
     }
 
+    /// A token file that was named is someone else's to make.
+    pub(crate) fn has_own_token_file(&self) -> bool {
+        self.has_own_token_file
+    }
+
     pub fn store_file(&self) -> PathBuf {
         self.path.join("store.db")
+    }
+
+    /// Present if the home's last engine used PostgreSQL.
+    pub fn lease_file(&self) -> PathBuf {
+        self.path.join("lease")
     }
 
     pub fn search_index_dir(&self) -> PathBuf {

@@ -29,9 +29,15 @@ pub fn read(home: &Home) -> io::Result<Option<SecretString>> {
 }
 
 /// The home's token, made first if there is none. Processes that race all get the same one.
+///
+/// None is made for `$MYELIN_TOKEN_FILE`, since it would differ from that of the other roles.
 pub fn load_or_create(home: &Home) -> io::Result<SecretString> {
     if let Some(token) = read(home)? {
         return Ok(token);
+    }
+    if !home.has_own_token_file() {
+        let problem = "MYELIN_TOKEN_FILE names this file, but it is missing or empty";
+        return Err(at(&home.token_file())(io::Error::other(problem)));
     }
     let _writing = lock_for_writing(home)?;
     read(home)?.map_or_else(|| replace(home), Ok)

@@ -60,6 +60,8 @@ pub enum Error {
     Store { path: PathBuf, error: myelin_store::Error },
     #[error("cannot use the database: {0}")]
     Database(myelin_store::Error),
+    #[error("this home's server uses PostgreSQL; start that server, or set MYELIN_DATABASE")]
+    DatabaseNotNamed,
     /// All work has been stopped, and the engine can be run again.
     #[error("the engine's lease ran out")]
     LeaseLost,
@@ -74,6 +76,7 @@ impl Error {
             self,
             Self::Config(_)
                 | Self::Database(_)
+                | Self::DatabaseNotNamed
                 | Self::Store { error: myelin_store::Error::TooNew { .. }, .. }
         )
     }

@@ -1,8 +1,8 @@
-//! `myelin migrate-store`.
+//! Moving a home between SQLite and PostgreSQL.
 
 use crate::{
     formats::{assert_reads_as_recorded, fixture},
-    harness::{Json, Server, Site, assert_contains, postgres::Postgres},
+    harness::{Json, Server, Site, assert_contains, postgres::Postgres, until},
 };
 
 #[tokio::test]
@@ -23,4 +23,20 @@ async fn a_workstation_s_store_and_settings_move_whole_and_only_once() {
     assert!(old.model.last_request("queued").holds("The gist."));
     assert!(!new.store_file().exists());
     assert_contains(&new.myelin(&migrate).await.expect_code(1).stderr, "engine is running");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn only_a_server_takes_a_home_back_to_sqlite() {
+    let (site, database) = tokio::join!(Site::new(), Postgres::start());
+    let mut server = Server::on(site, &["--database", &database.url]).await;
+    server.create_token("dashboard", "viewer").await;
+    server.stop().await;
+    assert_contains(&server.myelin(&["token", "list"]).await.expect_code(1).stderr, "set MYELIN_DATABASE");
+    assert!(!server.store_file().exists());
+
+    let mut engine = server.spawn(&["engine"]);
+    until("the store to be made", async || server.store_file().exists()).await;
+    engine.kill().await.unwrap();
+    assert_eq!(server.myelin(&["token", "list"]).await.expect_code(0).stdout, "");
 }

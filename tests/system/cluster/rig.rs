@@ -35,7 +35,7 @@ impl Member {
 
     pub fn start_again(&mut self, site: &Site) {
         let mut command = site.command(&Vec::from_iter(self.arguments.iter().map(String::as_str)));
-        // A running role that found the file empty would make a token of its own.
+        // A running role that found the file empty would be without a token.
         myelin_service::write_atomically(&site.elsewhere("token"), TOKEN.as_bytes()).unwrap();
         command.env("MYELIN_HOME", &self.home).env("MYELIN_TOKEN_FILE", site.elsewhere("token"));
         let mut child = command.spawn().unwrap();

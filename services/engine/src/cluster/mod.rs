@@ -64,7 +64,7 @@ impl Cluster {
     /// Waits for a database that is away. The caller must hold the home's lock, which proves that the home's
     /// last engine is gone.
     pub(crate) async fn join(home: &Home, options: ClusterOptions) -> Result<(Store, Writer, Self), Error> {
-        let (file, token) = (home.path().join("lease"), Ulid::generate().to_string());
+        let (file, token) = (home.lease_file(), Ulid::generate().to_string());
         let predecessor = blocking({
             let file = file.clone();
             move || fs::read_to_string(file).unwrap_or_default()

@@ -9,14 +9,23 @@ use super::{Backoff, Shared, connection::Protocol, encode, outbox::Ending};
 use crate::{
     dialect::{v1, v3},
     engine::Upstream,
-    error::Error,
+    error::{Code, Error},
 };
 
+/// A rotation of the token costs fewer refusals in a row than this.
+const LASTING_REFUSAL: u64 = 8;
+
 pub(super) async fn follow(shared: Arc<Shared>, upstream: Upstream) {
-    let (mut after, mut backoff) = (None, Backoff::default());
+    let (mut after, mut backoff, mut refusals) = (None, Backoff::default(), 0_u64);
     loop {
         if let Err(error) = watch(&shared, &upstream, &mut after, &mut backoff).await {
             tracing::debug!(%error, "lost the engine's notices");
+            refusals = if error.kind == Code::Unauthenticated { refusals + 1 } else { 0 };
+            if refusals == LASTING_REFUSAL {
+                tracing::error!(
+                    "the engine refuses this gateway's server token; give all roles the same one"
+                );
+            }
         }
         // An engine that comes up later has no notice that is old news here.
         after.get_or_insert_default();
