@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::{admin, import, replay, roles, run, search, up};
+use crate::{admin, import, replay, roles, run, search, trust, up};
 
 /// A coding agent as a durable network service.
 #[derive(Parser)]
@@ -26,6 +26,8 @@ pub(crate) enum Command {
     Run(run::Flags),
     /// Find messages in every session
     Search(search::Flags),
+    /// Let this folder's own hooks and MCP servers run
+    Trust(trust::Flags),
     /// Serve an editor over the Agent Client Protocol, on standard input and output
     Acp,
     /// Turn Kimi CLI's recordings into sessions

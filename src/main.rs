@@ -10,6 +10,7 @@ mod report;
 mod roles;
 mod run;
 mod search;
+mod trust;
 mod up;
 mod wire;
 
@@ -54,6 +55,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Indexer(flags) => roles::indexer::main(home, flags),
         Command::Relay(flags) => roles::relay::main(home, flags),
         Command::Search(flags) => as_client(search::main(home, flags)),
+        Command::Trust(flags) => as_client(trust::main(home, flags)),
         Command::Up(flags) => as_client(up::main(home, flags)),
         Command::Run(flags) => as_client(run::main(home, flags)),
         Command::Acp => as_client(async { myelin_acp::serve(home).await.map(|()| ExitCode::SUCCESS) }),

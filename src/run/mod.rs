@@ -32,7 +32,7 @@ const TIDY_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(crate) struct Flags {
-    /// The task. With `-`, or none and a pipe, it is read from standard input
+    /// The task, or `/skill:NAME ARGUMENTS`. With `-`, or none and a pipe, it is read from standard input
     prompt: Option<String>,
     /// Go on with this folder's latest session
     #[arg(short = 'c', long = "continue", conflicts_with = "session")]

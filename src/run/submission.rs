@@ -4,7 +4,7 @@ use anyhow::Context;
 
 use myelin_proto::{
     ContentPart, CreateSessionRequest, ErrorReason, PermissionMode, PromptState, Session, SettingsPatch,
-    SubmitPromptRequest, Terms,
+    SkillUse, SubmitPromptRequest, Terms, content_part,
 };
 use ulid::Ulid;
 
@@ -49,7 +49,7 @@ impl Submission {
         let request = &SubmitPromptRequest {
             session_id: self.session_id.clone(),
             prompt_id: Some(self.prompt_id.clone()),
-            content: vec![ContentPart::text(prompt)],
+            content: vec![content_of(prompt)],
             settings: Some(SettingsPatch { model: self.model.clone(), ..SettingsPatch::default() }),
             terms: Some(Terms { permission_mode: self.mode.into(), ..Terms::default() }),
             client: Some(this_client()),
@@ -71,6 +71,13 @@ impl Submission {
     pub(super) async fn abort(&self, engine: &mut LocalEngine) -> anyhow::Result<()> {
         engine.abort(&self.session_id, Some(self.prompt_id.clone())).await
     }
+}
+
+fn content_of(prompt: String) -> ContentPart {
+    let Some(command) = prompt.strip_prefix("/skill:") else { return ContentPart::text(prompt) };
+    let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+    let skill = SkillUse { name: name.into(), arguments: arguments.trim().into(), ..SkillUse::default() };
+    ContentPart { kind: Some(content_part::Kind::Skill(skill)) }
 }
 
 async fn new_session(engine: &mut LocalEngine) -> anyhow::Result<Session> {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use myelin_proto::workspace_service_client::WorkspaceServiceClient;
 use myelin_proto::{
     AbortPromptRequest, AttachClientRequest, Client, ErrorReason, GetSessionRequest, ListSessionsRequest,
-    RegisterWorkspaceRequest, Session,
+    RegisterWorkspaceRequest, Session, Workspace,
 };
 use ulid::Ulid;
 
@@ -32,12 +32,17 @@ impl LocalEngine {
         found.session.context("the engine returned no session")
     }
 
-    /// The folder's newest session that has had a prompt.
-    pub async fn latest_session(&mut self, folder: String) -> anyhow::Result<Session> {
+    /// Registers the folder if it is new.
+    pub async fn workspace(&mut self, folder: String) -> anyhow::Result<Workspace> {
         let request = &RegisterWorkspaceRequest { root: folder, name: None };
         let register =
             |link| async { WorkspaceServiceClient::new(link).register_workspace(request.clone()).await };
-        let workspace = self.call(register).await?.workspace.context("the engine returned no workspace")?;
+        self.call(register).await?.workspace.context("the engine returned no workspace")
+    }
+
+    /// The folder's newest session that has had a prompt.
+    pub async fn latest_session(&mut self, folder: String) -> anyhow::Result<Session> {
+        let workspace = self.workspace(folder).await?;
         let request = &ListSessionsRequest {
             page_size: 1,
             workspace_id: Some(workspace.id),

@@ -24,6 +24,7 @@ mod spec;
 pub mod terminal;
 mod text;
 mod text_file;
+pub mod trust;
 mod workspace;
 
 pub use call::{AgentCall, Call, Question, QuestionOption, Todo, TodoStatus};

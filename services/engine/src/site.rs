@@ -7,6 +7,7 @@ use myelin_tools::{
     hooks::{self, Hook},
     instructions, mcp,
     skills::{self, Skill},
+    trust,
 };
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -91,10 +92,14 @@ impl Site {
             (self.workspace(), self.engine.config.current(), self.is_trusted().await);
         let (searched, folders) = (workspace.clone(), config.skill_dirs_for(self.client.as_deref()));
         let more_mcp = self.client.as_ref().map_or(&[][..], |client| &client.mcp_json);
-        let files = blocking(move || (instructions::load(&searched), skills::discover(&searched, &folders)));
-        let ((instructions, (skills, skill_problems)), (hooks, hook_problem), listing) =
+        let files = blocking(move || {
+            let withheld = if trusted { None } else { trust::withheld(&searched) };
+            (instructions::load(&searched), skills::discover(&searched, &folders), withheld)
+        });
+        let ((instructions, (skills, skill_problems), withheld), (hooks, hook_problem), listing) =
             tokio::join!(files, self.hooks(trusted), self.mcp.refresh_with(&workspace, trusted, more_mcp));
-        let problems = skill_problems.into_iter().chain(hook_problem).chain(listing.problems).collect();
+        let problems =
+            skill_problems.into_iter().chain(withheld).chain(hook_problem).chain(listing.problems).collect();
         Surroundings {
             workspace,
             instructions,

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::server_with;
-use crate::harness::{Call, Json, Reply, Server, Session, assert_contains, process, until};
+use crate::harness::{Call, Json, Reply, Server, Session, Site, assert_contains, process, until};
 
 /// Offers one tool, and starts a process of its own.
 const MCP_SERVER: &str = r#"
@@ -72,10 +72,13 @@ async fn a_skill_is_loaded_by_the_model_activated_by_a_user_or_sent_with_a_promp
     let mut prompt = Session::prompt_body("please");
     prompt["skills"] = json!([{"name": "tidy", "args": "the cellar"}]);
     session.post("/prompts", prompt).await;
+    session.finish().await;
+    server.myelin(&["run", "--continue", "/skill:tidy the yard"]).await.expect_code(0);
+    assert_contains(&server.myelin(&["run", "/skill:absent"]).await.expect_code(1).stderr, "absent");
     session.run("next").await;
 
     let request = server.model.last_request("next");
-    for text in ["Tidies up", "Sweep the hall.", "Sweep the attic.", "Sweep the cellar."] {
+    for text in ["Tidies up", "Sweep the yard.", "Sweep the hall.", "Sweep the attic.", "Sweep the cellar."] {
         assert!(request.holds(text), "{text}");
     }
 }
@@ -149,6 +152,24 @@ async fn a_projects_hooks_and_servers_run_only_while_it_is_trusted() {
     assert_eq!(session.run("go").await.tool_states(), ["error"]);
     assert_eq!(server.read("UserPromptSubmit").lines().count(), 1);
     servers_end(&server).await;
+}
+
+#[tokio::test]
+async fn a_run_says_what_an_untrusted_project_goes_without() {
+    let site = Site::new().await;
+    let warnings = async || site.myelin(&["run", "hello"]).await.expect_code(0).stderr;
+    assert!(!warnings().await.contains("myelin trust"));
+    site.write(".mcp.json", &mcp_config(MCP_SERVER));
+    assert_contains(&warnings().await, "project's MCP servers do not run");
+    site.write(".mcp.json", "");
+    site.write(".myelin/config.toml", &listener("UserPromptSubmit"));
+    assert_contains(&warnings().await, "project's hooks do not run");
+
+    site.myelin(&["trust"]).await.expect_code(0);
+    assert!(!warnings().await.contains("myelin trust"));
+    site.myelin(&["trust", "--revoke"]).await.expect_code(0);
+    assert_contains(&warnings().await, "myelin trust");
+    assert_eq!(site.read("UserPromptSubmit").lines().count(), 1);
 }
 
 async fn servers_end(server: &Server) {

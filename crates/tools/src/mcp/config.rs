@@ -156,18 +156,31 @@ pub(super) struct Loaded {
     pub(super) problems: Vec<String>,
 }
 
+/// Blocks.
+pub(crate) fn project_has_servers(workspace: &Workspace) -> bool {
+    let mut loaded = Loaded::default();
+    loaded.add_project(workspace);
+    !loaded.entries.is_empty()
+}
+
 impl Loaded {
     /// Blocks.
     pub(super) fn read(workspace: &Workspace, trusted: bool, more: Vec<String>) -> Self {
         let mut loaded = Self::default();
         loaded.add(&workspace.sandbox.home().join(CONFIG_FILE), workspace.read_home_text(CONFIG_FILE), false);
-        for path in PROJECT_FILES.iter().filter(|_| trusted).map(|name| workspace.root.join(name)) {
-            loaded.add(&path, workspace.read_text(&path), true);
+        if trusted {
+            loaded.add_project(workspace);
         }
         for text in more {
             loaded.add(Path::new("the client's MCP settings"), Ok(Some(text)), false);
         }
         loaded
+    }
+
+    fn add_project(&mut self, workspace: &Workspace) {
+        for path in PROJECT_FILES.map(|name| workspace.root.join(name)) {
+            self.add(&path, workspace.read_text(&path), true);
+        }
     }
 
     fn add(&mut self, path: &Path, text: Result<Option<String>, String>, in_project: bool) {

@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use self::catalog::Tool;
+pub(crate) use self::config::project_has_servers;
 pub use self::config::{CONFIG_FILE, Config, Secrets, ServerConfig, Transport};
 use self::config::{Entry, Loaded};
 use self::connection::Phase;
