@@ -18,6 +18,7 @@ use crate::{
 
 /// How long a lease lasts after each renewal.
 pub const LEASE: Duration = Duration::from_secs(7);
+const SIGNAL: &str = "SELECT pg_notify($1, '')";
 const CONNECTIONS: u32 = 4;
 /// How many more sessions than another an engine takes before it passes new ones on, which costs a hop.
 const SLACK: i64 = 4;
@@ -71,7 +72,7 @@ impl Topic {
     }
 
     pub(crate) async fn signal(self, connection: &mut AnyConnection) -> Result<()> {
-        sqlx::query("SELECT pg_notify($1, '')").bind(self.channel()).execute(connection).await?;
+        sqlx::query(SIGNAL).bind(self.channel()).execute(connection).await?;
         Ok(())
     }
 }
@@ -161,7 +162,7 @@ impl Lease {
     }
 
     async fn signal_members(&self) -> Result<()> {
-        sqlx::query("SELECT pg_notify($1, '')").bind(Topic::Members.channel()).execute(&self.pool).await?;
+        sqlx::query(SIGNAL).bind(Topic::Members.channel()).execute(&self.pool).await?;
         Ok(())
     }
 

@@ -127,11 +127,7 @@ impl Follower {
                 () = self.shared.wanted.notified(), if is_pending => self.commit(index, &mut batch)?,
                 () = sleep_until(batch_due), if is_pending => self.commit(index, &mut batch)?,
                 merged = index.merged(), if is_merging => merged.and_then(|()| self.show(index))?,
-                () = sleep_until(writer_due), if has_writer && !is_merging => {
-                    index.close_writer().await;
-                    // The allocator returns freed memory only as it is used, and an idle process does not use it.
-                    mimalloc::collect(true);
-                }
+                () = sleep_until(writer_due), if has_writer && !is_merging => index.close_writer().await,
                 () = self.shared.suspect.notified() => {
                     return Err(TantivyError::InternalError("a query could not read it".into()));
                 }

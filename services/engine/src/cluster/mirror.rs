@@ -116,28 +116,14 @@ impl Mirror {
         }
         let agreed = match (edited, exchanged.clone()) {
             (Some(body), Some(old)) if occasion == Occasion::Edit => {
-                if let Err(error) =
-                    self.store.put_settings_file(name, body.clone(), Revision::Of(old.clone())).await
-                {
-                    replace(&old).await?;
-                    return Err(refusal(error));
+                match self.store.put_settings_file(name, body.clone(), Revision::Of(old.clone())).await {
+                    Ok(()) => body,
+                    Err(error) => return replace(&old).await.and(Err(refusal(error))),
                 }
-                body
             }
             (Some(body), Some(_)) => self.put(name, body, Revision::ByHand).await?,
             (edited, _) => {
-                let own = file.clone().unwrap_or_default();
-                match self.store.settings_file(name).await.map_err(storage_failed)? {
-                    None if own.is_empty() => own,
-                    None => self.put(name, own, Revision::Seed).await?,
-                    Some(stored)
-                        if self.applies && edited.is_some() && !own.is_empty() && own != stored.seed =>
-                    {
-                        tracing::warn!(name, "replacing the cluster's settings file with this deployment's");
-                        self.put(name, own, Revision::Seed).await?
-                    }
-                    Some(stored) => stored.body,
-                }
+                self.fetch_or_seed(name, file.clone().unwrap_or_default(), edited.is_some()).await?
             }
         };
         // What the home came with may be the only copy of some key.
@@ -153,6 +139,24 @@ impl Mirror {
             blocking(move || write_atomically(&copy_path, &agreed)).await.map_err(failed)?;
         }
         Ok(())
+    }
+
+    /// The stored file. The home's own takes its place if there is none, or if it is new and to be applied.
+    async fn fetch_or_seed(
+        &self,
+        name: &'static str,
+        own: Vec<u8>,
+        is_new: bool,
+    ) -> Result<Vec<u8>, ApiError> {
+        match self.store.settings_file(name).await.map_err(storage_failed)? {
+            None if own.is_empty() => Ok(own),
+            None => self.put(name, own, Revision::Seed).await,
+            Some(stored) if self.applies && is_new && !own.is_empty() && own != stored.seed => {
+                tracing::warn!(name, "replacing the cluster's settings file with this deployment's");
+                self.put(name, own, Revision::Seed).await
+            }
+            Some(stored) => Ok(stored.body),
+        }
     }
 
     async fn put(&self, name: &'static str, body: Vec<u8>, revision: Revision) -> Result<Vec<u8>, ApiError> {

@@ -34,7 +34,6 @@ impl AccessService for Api {
     }
 
     async fn create_token(&self, request: Request<CreateTokenRequest>) -> Reply<CreateTokenResponse> {
-        self.0.refresh_tokens().await?;
         let identity = request.into_inner().identity.unwrap_or_default();
         let (token, secret) = self.0.access.create_token(&self.0.store, identity).await?;
         Ok(Response::new(CreateTokenResponse {
