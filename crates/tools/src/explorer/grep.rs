@@ -12,6 +12,7 @@ use super::filter::Sieve;
 use super::{Explorer, Filter, Refusal};
 use crate::files::Interruptible;
 use crate::files::grep::{matcher_builder, searcher_builder, shown_line};
+use crate::files::sift::{Sifted, sift};
 use crate::guard::{is_credential, open_file};
 use crate::text::without_line_ending;
 
@@ -59,19 +60,24 @@ impl Explorer {
         let matcher =
             matcher_builder(search.ignore_case, false).fixed_strings(!search.is_regex).build(&search.pattern);
         let matcher = matcher.map_err(|error| Refusal::invalid("pattern", error))?;
-        let mut searcher = searcher_builder(search.context_lines, search.context_lines).build();
+        let settings = searcher_builder(search.context_lines, search.context_lines);
+        let mut searcher = settings.build();
         let (sieve, start) = (Sieve::new(self, &search.filter)?, Instant::now());
         let (mut grepped, mut matches_left, mut bytes_left) =
             (Grepped::default(), search.most_matches, MOST_BYTES);
-        for entry in sieve.walk(&self.folder(".")?, None) {
-            if cancel.is_cancelled() || start.elapsed() > LONGEST_SEARCH {
-                grepped.truncated = true;
-                break;
-            }
-            let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
-                && sieve.includes(&entry)
-                && (self.shows_credentials || !is_credential(entry.path()));
-            let Some(Ok(reader)) = is_wanted.then(|| open_file(entry.path())) else { continue };
+        let is_late = || cancel.is_cancelled() || start.elapsed() > LONGEST_SEARCH;
+        let entries = sieve.walk(&self.folder(".")?, None).take_while(|_| !is_late());
+        let files = entries.filter(|entry| {
+            entry.file_type().is_some_and(|kind| kind.is_file())
+                && sieve.includes(entry)
+                && (self.shows_credentials || !is_credential(entry.path()))
+        });
+        for file in sift(files, &matcher, &settings).take_while(|_| !is_late()) {
+            let Sifted::Candidate(entry) = file else {
+                grepped.files_scanned += 1;
+                continue;
+            };
+            let Ok(reader) = open_file(entry.path()) else { continue };
             grepped.files_scanned += 1;
             let room = if grepped.files.len() < search.most_files {
                 matches_left.min(search.most_in_a_file)
@@ -100,6 +106,7 @@ impl Explorer {
                 break;
             }
         }
+        grepped.truncated |= is_late();
         Ok(grepped)
     }
 }

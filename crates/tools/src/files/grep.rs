@@ -4,11 +4,13 @@ use std::io;
 
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::DirEntry;
 use ignore::types::{Types, TypesBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::listing::Listing;
+use super::sift::{Sifted, sift};
 use super::walk::{PathPattern, entries, walker};
 use super::{FileTool, Job};
 use crate::call::{Arguments, require_text};
@@ -94,7 +96,8 @@ impl FileTool for Grep {
     }
 
     fn run(&self, job: &Job) -> io::Result<Outcome> {
-        let (matcher, mut searcher) = (self.matcher()?, self.searcher());
+        let (matcher, settings) = (self.matcher()?, self.searcher_settings());
+        let mut searcher = settings.build();
         let glob = self.glob.as_deref().filter(|glob| !glob.is_empty());
         let glob = glob.map(|glob| PathPattern::new("glob", glob, &job.target)).transpose()?;
         let mut walker = walker(job, self.include_ignored == Some(true))?;
@@ -105,24 +108,29 @@ impl FileTool for Grep {
         let is_restricted = job.fence.hides_below(&job.target, &job.workspace);
         let mut listing = Listing::new(self.offset, self.head_limit);
         let (mut credentials, mut restricted, mut unreadable) = (0, 0, 0);
-        for entry in entries(job, &walker) {
-            let entry = entry?;
-            let (path, is_target) = (entry.path(), entry.depth() == 0);
-            let Some(kind) = entry.file_type().filter(|kind| !kind.is_dir()) else { continue };
-            if !is_target {
-                if !kind.is_file() || glob.as_ref().is_some_and(|glob| !glob.matches(path, &job.target)) {
-                    continue;
-                }
-                // Permission to search a folder is not permission to read the keys in it.
-                if is_credential(path) {
-                    credentials += 1;
-                    continue;
-                }
-                if is_restricted(path) {
-                    restricted += 1;
-                    continue;
-                }
+        let is_wanted = |entry: &DirEntry| {
+            let (path, kind) = (entry.path(), entry.file_type());
+            if entry.depth() == 0 {
+                return kind.is_some_and(|kind| !kind.is_dir());
             }
+            if !kind.is_some_and(|kind| kind.is_file())
+                || glob.as_ref().is_some_and(|glob| !glob.matches(path, &job.target))
+            {
+                return false;
+            }
+            // Permission to search a folder is not permission to read the keys in it.
+            if is_credential(path) {
+                credentials += 1;
+            } else if is_restricted(path) {
+                restricted += 1;
+            } else {
+                return true;
+            }
+            false
+        };
+        for file in sift(entries(job, &walker).map_while(Result::ok).filter(is_wanted), &matcher, &settings) {
+            let Sifted::Candidate(entry) = file else { continue };
+            let (path, is_target) = (entry.path(), entry.depth() == 0);
             let name = job.workspace.shorten(path);
             let sink = FileResults { grep: self, name: &name, listing: &mut listing, count: 0 };
             match open_file(path)
@@ -134,6 +142,7 @@ impl FileTool for Grep {
                 Ok(()) => {}
             }
         }
+        job.check_cancelled()?;
 
         let mut output = listing.finish();
         for (count, kind) in [
@@ -166,12 +175,13 @@ impl Grep {
             .map_err(|error| io::Error::other(format!("invalid pattern: {error}")))
     }
 
-    fn searcher(&self) -> Searcher {
+    fn searcher_settings(&self) -> SearcherBuilder {
         let (before, after) = self.context();
-        searcher_builder(before, after)
+        let mut builder = searcher_builder(before, after);
+        builder
             .multi_line(self.multiline == Some(true))
-            .line_number(self.mode() == OutputMode::Content && self.line_numbers != Some(false))
-            .build()
+            .line_number(self.mode() == OutputMode::Content && self.line_numbers != Some(false));
+        builder
     }
 }
 

@@ -9,6 +9,7 @@ mod listing;
 mod read;
 mod read_media;
 mod replace;
+pub(crate) mod sift;
 pub(crate) mod walk;
 mod write;
 

@@ -89,3 +89,15 @@ async fn grep_shows_a_credential_only_when_it_is_the_target() {
     let named = json!({ "pattern": "KEY", "output_mode": "content", "path": ".env" });
     assert_eq!(scene.ok("Grep", named).await, ".env:1:KEY=1");
 }
+
+#[tokio::test]
+async fn grep_keeps_name_order_in_a_wide_tree_and_reads_long_files_to_their_end() {
+    let scene = Scene::new();
+    let name = |number: usize| format!("wide/{number:04}.txt");
+    for number in 0..1200 {
+        scene.put(&name(number), if number % 97 == 0 { "needle\n" } else { "hay\n" });
+    }
+    scene.put("wide/long.txt", "hay\n".repeat(100_000) + "needle\n");
+    let expected: Vec<_> = (0..1200).step_by(97).map(name).chain(["wide/long.txt".to_owned()]).collect();
+    assert_eq!(scene.ok("Grep", json!({ "pattern": "needle" })).await, expected.join("\n"));
+}
