@@ -65,6 +65,13 @@ export function go(to: Route): void {
   location.hash = href(to);
 }
 
+/** Goes to where `work` leads, unless the user has gone elsewhere meanwhile. */
+export async function goAfter(work: () => Promise<Route>): Promise<void> {
+  const from = location.hash;
+  const to = await work();
+  if (location.hash === from) go(to);
+}
+
 /** Leaves no entry in the browser's history. */
 export function replace(to: Route): void {
   history.replaceState(null, '', href(to));

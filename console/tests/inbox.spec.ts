@@ -136,7 +136,7 @@ test('a click that was aimed at a request does not answer the one that takes its
       new MutationObserver((_, observer) => {
         if (document.querySelectorAll('.request').length > 1) return;
         observer.disconnect();
-        document.querySelector<HTMLElement>('.request .primary')?.click();
+        document.querySelector('.request .primary')?.dispatchEvent(new MouseEvent('click', { detail: 1 }));
         resolve();
       }).observe(document.body, { childList: true, subtree: true });
     }),

@@ -56,6 +56,7 @@ test('a double click on Send does not stop the turn', async ({ page, myelin, mod
   await messageBox(page).fill(model.script('Go on', { text: ['Going', gate.wait, ' and gone.'] }));
   await button(page, 'Send').click();
   await expect(conversation(page)).toContainText('Going');
+  await expect(messageBox(page)).toHaveValue('');
   await button(page, 'Stop').hover();
   await page.mouse.down({ clickCount: 2 });
   await page.mouse.up({ clickCount: 2 });

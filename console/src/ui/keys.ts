@@ -25,6 +25,8 @@ export function moveFocus(stops: Iterable<HTMLElement>, step: 1 | -1): void {
   all[Math.max(0, Math.min(all.length - 1, current + step))]?.focus();
 }
 
+export const isByPointer = (event: MouseEvent): boolean => event.detail > 0;
+
 export const isSecondClick = (event: MouseEvent): boolean => event.detail > 1;
 
 export const hasKeyboard = (): boolean => !matchMedia('(pointer: coarse)').matches;

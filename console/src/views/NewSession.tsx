@@ -4,7 +4,7 @@ import { useId, useRef } from 'preact/hooks';
 import type { AgentConfig, Prompt, Session } from '../api/resources';
 import { folders, prompts, sessions } from '../api/rest';
 import { t } from '../i18n';
-import { go } from '../router';
+import { goAfter, type Route } from '../router';
 import { isAdmin } from '../state/access';
 import { useConnection } from '../state/connection';
 import { Draft } from '../state/draft';
@@ -36,14 +36,14 @@ function Start({ initialFolder }: { initialFolder?: string }) {
 
   // A second try goes to the session that the first one made.
   const made = useRef<{ cwd: string; session: Session }>(null);
-  const start = async (prompt: Prompt): Promise<void> => {
+  const start = async (prompt: Prompt): Promise<Route> => {
     const cwd = folder.value.trim();
     if (!cwd) throw new Error(t().start.needsFolder);
     if (made.current?.cwd === cwd) await sessions.configure(made.current.session.id, settings);
     else made.current = { cwd, session: await sessions.create({ cwd }, settings) };
     const { id } = made.current.session;
     await prompts.submit(id, prompt);
-    go({ view: 'session', id });
+    return { view: 'session', id };
   };
 
   return (
@@ -75,7 +75,7 @@ function Start({ initialFolder }: { initialFolder?: string }) {
         draft={Draft.of('new')}
         settings={settings}
         onConfigure={(change) => set(chosen)({ ...chosen.value, ...change })}
-        onSend={start}
+        onSend={(prompt) => goAfter(() => start(prompt))}
       />
     </Column>
   );

@@ -13,7 +13,7 @@ import {
 import type { Session } from '../../api/resources';
 import { sessions } from '../../api/rest';
 import { t } from '../../i18n';
-import { go } from '../../router';
+import { go, goAfter } from '../../router';
 import { mayOperate } from '../../state/access';
 import type { Conversation } from '../../state/conversation';
 import { Draft } from '../../state/draft';
@@ -51,13 +51,15 @@ export function SessionMenu({ session, conversation }: { session: Session; conve
   const isSettled =
     conversation.agent.value?.status !== 'running' && !!conversation.timeline.value?.turnCount.value;
 
-  const fork = async (): Promise<void> => go({ view: 'session', id: (await sessions.fork(id)).id });
+  const fork = (): Promise<void> =>
+    goAfter(async () => ({ view: 'session', id: (await sessions.fork(id)).id }));
   const exportZip = async (): Promise<void> => saveFile(await sessions.export(id), `${id}.zip`);
-  const archive = async (): Promise<void> => {
-    await sessions.act(id, 'archive');
-    announce(words.archived);
-    go({ view: 'new' });
-  };
+  const archive = (): Promise<void> =>
+    goAfter(async () => {
+      await sessions.act(id, 'archive');
+      announce(words.archived);
+      return { view: 'new' };
+    });
   const undo = async (): Promise<void> => {
     const prompt = conversation.timeline.peek()?.lastPrompt();
     await sessions.act(id, 'undo');

@@ -5,7 +5,7 @@ import { t } from '../../i18n';
 import { mayOperate } from '../../state/access';
 import { Problem } from '../../ui/controls';
 import type { Action } from '../../ui/hooks';
-import { guardComposition, isSecondClick, shortcut } from '../../ui/keys';
+import { guardComposition, isByPointer, isSecondClick, shortcut } from '../../ui/keys';
 import { haveCardsShifted, useHasMoreBelow, usePause } from './guards';
 
 export interface FormProps<Asked> {
@@ -89,7 +89,9 @@ interface KeyedProps {
 export function KeyedButton({ label, hint, class: variant = '', disabled, onClick }: KeyedProps) {
   // The next request may take this one's place between the two halves of a double click.
   const click = (event: MouseEvent): void =>
-    isSecondClick(event) || haveCardsShifted.peek() ? event.preventDefault() : onClick?.();
+    isSecondClick(event) || (isByPointer(event) && haveCardsShifted.peek())
+      ? event.preventDefault()
+      : onClick?.();
   return (
     <button
       type={onClick ? 'button' : 'submit'}
