@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use grep_matcher::Matcher;
 use grep_regex::RegexMatcher;
 use grep_searcher::{Searcher, Sink, SinkContext, SinkMatch};
+use ignore::DirEntry;
 use tokio_util::sync::CancellationToken;
 
 use super::filter::Sieve;
@@ -67,12 +68,12 @@ impl Explorer {
             (Grepped::default(), search.most_matches, MOST_BYTES);
         let is_late = || cancel.is_cancelled() || start.elapsed() > LONGEST_SEARCH;
         let entries = sieve.walk(&self.folder(".")?, None).take_while(|_| !is_late());
-        let files = entries.filter(|entry| {
+        let is_wanted = |entry: &DirEntry| {
             entry.file_type().is_some_and(|kind| kind.is_file())
                 && sieve.includes(entry)
                 && (self.shows_credentials || !is_credential(entry.path()))
-        });
-        for file in sift(files, &matcher, &settings).take_while(|_| !is_late()) {
+        };
+        for file in sift(entries, is_wanted, &matcher, &settings).take_while(|_| !is_late()) {
             let Sifted::Candidate(entry) = file else {
                 grepped.files_scanned += 1;
                 continue;

@@ -128,7 +128,8 @@ impl FileTool for Grep {
             }
             false
         };
-        for file in sift(entries(job, &walker).map_while(Result::ok).filter(is_wanted), &matcher, &settings) {
+        for file in sift(entries(job, &walker).map_while(Result::ok), is_wanted, &matcher, &settings) {
+            job.check_cancelled()?;
             let Sifted::Candidate(entry) = file else { continue };
             let (path, is_target) = (entry.path(), entry.depth() == 0);
             let name = job.workspace.shorten(path);
