@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use myelin_gateway::Gateway;
-use myelin_service::Home;
 use myelin_service::network::Peers;
+use myelin_service::{Home, token};
 
 use super::network::{self, TlsFlags};
 use super::{Ready, Supervision};
@@ -29,6 +29,7 @@ pub(crate) struct Flags {
 pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let Flags { gateway, engine, indexer, tls, supervision } = flags;
     let tls = tls.load()?;
+    token::load_or_create(&home)?;
     let peers = Peers {
         home: home.clone(),
         engine: network::remote("--engine", &engine, &tls)?,

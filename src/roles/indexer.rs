@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use myelin_service::Home;
 use myelin_service::network::Peers;
+use myelin_service::{Home, token};
 
 use super::network::{self, ListenFlags, TlsFlags};
 use super::{Ready, Supervision};
@@ -24,6 +24,7 @@ pub(crate) struct Flags {
 pub(crate) fn main(home: Home, flags: Flags) -> anyhow::Result<ExitCode> {
     let Flags { listen, engine, tls, supervision } = flags;
     let tls = tls.load()?;
+    token::load_or_create(&home)?;
     let exposure = listen.exposure(&tls)?;
     let peers = Peers { home, engine: network::remote("--engine", &engine, &tls)?, indexer: None };
     super::serve("indexer", supervision, |shutdown| async move {

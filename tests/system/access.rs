@@ -122,7 +122,9 @@ async fn a_named_token_file_is_never_made_up() {
     let site = Site::new().await;
     let file = site.elsewhere("mistyped");
     let site = site.with_variable("MYELIN_TOKEN_FILE", file.to_str().unwrap());
-    assert_contains(&site.myelin(&["engine"]).await.expect_code(1).stderr, "missing or empty");
+    for role in [&["engine"][..], &["gateway", "--port=0"], &["indexer"]] {
+        assert_contains(&site.myelin(role).await.expect_code(1).stderr, "missing or empty");
+    }
     assert!(!file.exists());
 }
 

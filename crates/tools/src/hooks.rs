@@ -1,6 +1,7 @@
 //! Hooks: the user's commands, run at points in a session's life, some of which they can block.
 
 use std::io;
+use std::path::Path;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -199,27 +200,39 @@ fn denial(stdout: &[u8]) -> Option<String> {
         .then(|| output["permissionDecisionReason"].as_str().unwrap_or_default().to_owned())
 }
 
+const PROJECT_FILES: [&str; 2] = [".myelin/config.toml", ".kimi-code/config.toml"];
+
 /// The hooks in a project's configuration, which must run only once it is trusted. Blocks.
 pub fn of_project(workspace: &Workspace) -> Result<Vec<Hook>, String> {
+    let mut hooks = Vec::new();
+    for path in PROJECT_FILES.map(|name| workspace.root.join(name)) {
+        let Some(text) = workspace.read_text(&path)? else { continue };
+        hooks.extend(parse(&path, &text)?.into_iter().map(|hook| Hook { in_project: true, ..hook }));
+    }
+    Ok(hooks)
+}
+
+/// A file that does not parse may be meant to hold some. Blocks.
+pub(crate) fn project_has_any(workspace: &Workspace) -> bool {
+    PROJECT_FILES.map(|name| workspace.root.join(name)).iter().any(|path| {
+        let text = workspace.read_text(path).ok().flatten();
+        text.is_some_and(|text| !parse(path, &text).is_ok_and(|hooks| hooks.is_empty()))
+    })
+}
+
+fn parse(path: &Path, text: &str) -> Result<Vec<Hook>, String> {
     #[derive(Deserialize)]
     struct Config {
         #[serde(default)]
         hooks: Vec<Hook>,
     }
 
-    let mut hooks = Vec::new();
-    for name in [".myelin/config.toml", ".kimi-code/config.toml"] {
-        let path = workspace.root.join(name);
-        let Some(text) = workspace.read_text(&path)? else { continue };
-        // The error's own display would quote the line, which may hold a key.
-        let config: Config = toml::from_str(&text).map_err(|error| {
-            let before = text.bytes().take(error.span().unwrap_or_default().start);
-            let line = 1 + before.filter(|byte| *byte == b'\n').count();
-            format!("{}, line {line}: {}", path.display(), error.message())
-        })?;
-        hooks.extend(config.hooks.into_iter().map(|hook| Hook { in_project: true, ..hook }));
-    }
-    Ok(hooks)
+    // The error's own display would quote the line, which may hold a key.
+    toml::from_str(text).map(|config: Config| config.hooks).map_err(|error| {
+        let before = text.bytes().take(error.span().unwrap_or_default().start);
+        let line = 1 + before.filter(|byte| *byte == b'\n').count();
+        format!("{}, line {line}: {}", path.display(), error.message())
+    })
 }
 
 /// Runs the hooks together, each command once, and gives the reason of the first that blocks.

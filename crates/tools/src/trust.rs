@@ -4,7 +4,7 @@ use crate::{Workspace, hooks, mcp};
 
 /// Words for the user if an untrusted workspace has any such thing. Blocks.
 pub fn withheld(workspace: &Workspace) -> Option<String> {
-    let has_hooks = hooks::of_project(workspace).is_ok_and(|hooks| !hooks.is_empty());
+    let has_hooks = hooks::project_has_any(workspace);
     let withheld = match (has_hooks, mcp::project_has_servers(workspace)) {
         (true, true) => "hooks and MCP servers",
         (true, false) => "hooks",

@@ -60,7 +60,10 @@ pub enum Error {
     Store { path: PathBuf, error: myelin_store::Error },
     #[error("cannot use the database: {0}")]
     Database(myelin_store::Error),
-    #[error("this home's server uses PostgreSQL; start that server, or set MYELIN_DATABASE")]
+    #[error(
+        "this home last used PostgreSQL; set MYELIN_DATABASE, or start the server, which without a database goes \
+         back to SQLite"
+    )]
     DatabaseNotNamed,
     /// All work has been stopped, and the engine can be run again.
     #[error("the engine's lease ran out")]

@@ -163,7 +163,9 @@ async fn a_run_says_what_an_untrusted_project_goes_without() {
     assert_contains(&warnings().await, "project's MCP servers do not run");
     site.write(".mcp.json", "");
     site.write(".myelin/config.toml", &listener("UserPromptSubmit"));
+    site.write(".kimi-code/config.toml", "[[hooks");
     assert_contains(&warnings().await, "project's hooks do not run");
+    site.write(".kimi-code/config.toml", "");
 
     site.myelin(&["trust"]).await.expect_code(0);
     assert!(!warnings().await.contains("myelin trust"));
