@@ -13,8 +13,7 @@ use tempfile::NamedTempFile;
 #[derive(Clone, Debug)]
 pub struct Home {
     path: Arc<Path>,
-    token_file: Arc<Path>,
-    has_own_token_file: bool,
+    named_token_file: Option<Arc<Path>>,
 }
 
 impl Home {
@@ -30,7 +29,7 @@ impl Home {
             .ok_or_else(|| io::Error::other("this user has no home folder; set MYELIN_HOME"))?;
         let mut home = Self::open(&path)?;
         if let Some(file) = named("MYELIN_TOKEN_FILE") {
-            (home.token_file, home.has_own_token_file) = (std::path::absolute(file)?.into(), false);
+            home.named_token_file = Some(std::path::absolute(file)?.into());
         }
         Ok(home)
     }
@@ -39,11 +38,7 @@ impl Home {
     pub fn open(path: &Path) -> io::Result<Self> {
         create_private_dir(path)
             .and_then(|()| fs::canonicalize(path))
-            .map(|path| Self {
-                token_file: path.join("server.token").into(),
-                has_own_token_file: true,
-                path: path.into(),
-            })
+            .map(|path| Self { path: path.into(), named_token_file: None })
             .map_err(at(path))
     }
 
@@ -56,12 +51,12 @@ impl Home {
     }
 
     pub fn token_file(&self) -> PathBuf {
-        self.token_file.to_path_buf()
+        self.named_token_file.as_deref().map_or_else(|| self.path.join("server.token"), Path::to_path_buf)
     }
 
     /// A token file that was named is someone else's to make.
     pub(crate) fn has_own_token_file(&self) -> bool {
-        self.has_own_token_file
+        self.named_token_file.is_none()
     }
 
     pub fn store_file(&self) -> PathBuf {
