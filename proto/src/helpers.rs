@@ -216,6 +216,12 @@ impl ContentPart {
         Self { kind: Some(content_part::Kind::Text(text.into())) }
     }
 
+    /// The engine fills in the skill's instructions.
+    pub fn skill(name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        let skill = SkillUse { name: name.into(), arguments: arguments.into(), ..SkillUse::default() };
+        Self { kind: Some(content_part::Kind::Skill(skill)) }
+    }
+
     /// The text of `parts`, a line apart, with a skill as the command that a person would type.
     pub fn join_text(parts: &[Self]) -> String {
         let texts = parts.iter().filter_map(|part| match part.kind.as_ref()? {

@@ -4,7 +4,7 @@ use anyhow::Context;
 
 use myelin_proto::{
     ContentPart, CreateSessionRequest, ErrorReason, PermissionMode, PromptState, Session, SettingsPatch,
-    SkillUse, SubmitPromptRequest, Terms, content_part,
+    SubmitPromptRequest, Terms,
 };
 use ulid::Ulid;
 
@@ -76,8 +76,7 @@ impl Submission {
 fn content_of(prompt: String) -> ContentPart {
     let Some(command) = prompt.strip_prefix("/skill:") else { return ContentPart::text(prompt) };
     let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-    let skill = SkillUse { name: name.into(), arguments: arguments.trim().into(), ..SkillUse::default() };
-    ContentPart { kind: Some(content_part::Kind::Skill(skill)) }
+    ContentPart::skill(name, arguments.trim())
 }
 
 async fn new_session(engine: &mut LocalEngine) -> anyhow::Result<Session> {

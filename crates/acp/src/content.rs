@@ -6,7 +6,7 @@ use agent_client_protocol::v1::schema::{
     UnstructuredCommandInput,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
-use myelin_proto::{Attachment, AttachmentKind, ContentPart, Skill, SkillUse, attachment, content_part};
+use myelin_proto::{Attachment, AttachmentKind, ContentPart, Skill, attachment, content_part};
 use serde_json::{Map, Value, json};
 use url::Url;
 
@@ -48,8 +48,7 @@ pub(crate) fn task(blocks: Vec<ContentBlock>, skills: &[Skill]) -> Result<Task, 
         if name == COMPACT {
             return Ok(Task::Compact { instruction: Some(arguments).filter(|words| !words.is_empty()) });
         } else if skills.iter().any(|skill| skill.name == name) {
-            parts[0].kind =
-                Some(content_part::Kind::Skill(SkillUse { name, arguments, ..SkillUse::default() }));
+            parts[0] = ContentPart::skill(name, arguments);
         }
     }
     Ok(Task::Prompt(parts))

@@ -5,7 +5,6 @@ use myelin_proto::conversation_service_client::ConversationServiceClient;
 use myelin_proto::workspace_service_client::WorkspaceServiceClient;
 use myelin_proto::{
     ClearRequest, Client, CompactRequest, ContentPart, ErrorReason, ListSkillsRequest, PermissionMode,
-    SkillUse, content_part,
 };
 use serde_json::{Value, json};
 
@@ -77,13 +76,7 @@ impl Server {
         let Command { text, name, arguments } = command;
         let output = match (name, name.strip_prefix(SKILL_PREFIX)) {
             (_, Some(skill)) => {
-                let skill =
-                    SkillUse { name: skill.into(), arguments: arguments.into(), ..SkillUse::default() };
-                self.start_prompt(
-                    id,
-                    vec![ContentPart { kind: Some(content_part::Kind::Skill(skill)) }],
-                    Some(text),
-                );
+                self.start_prompt(id, vec![ContentPart::skill(skill, arguments)], Some(text));
                 return Ok(None);
             }
             ("init", _) => {
