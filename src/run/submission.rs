@@ -9,7 +9,7 @@ use myelin_proto::{
 use ulid::Ulid;
 
 use super::Flags;
-use myelin_client::{LocalEngine, reason_of, sessions, this_client, working_folder};
+use myelin_client::{LocalEngine, SlashCommand, reason_of, sessions, this_client, working_folder};
 
 #[derive(Clone)]
 pub(super) struct Submission {
@@ -74,9 +74,9 @@ impl Submission {
 }
 
 fn content_of(prompt: String) -> ContentPart {
-    let Some(command) = prompt.strip_prefix("/skill:") else { return ContentPart::text(prompt) };
-    let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-    ContentPart::skill(name, arguments.trim())
+    SlashCommand::parse(&prompt)
+        .and_then(|command| Some(ContentPart::skill(command.skill()?, command.arguments)))
+        .unwrap_or_else(|| ContentPart::text(prompt))
 }
 
 async fn new_session(engine: &mut LocalEngine) -> anyhow::Result<Session> {

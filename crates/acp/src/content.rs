@@ -6,6 +6,7 @@ use agent_client_protocol::v1::schema::{
     UnstructuredCommandInput,
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
+use myelin_client::SlashCommand;
 use myelin_proto::{Attachment, AttachmentKind, ContentPart, Skill, attachment, content_part};
 use serde_json::{Map, Value, json};
 use url::Url;
@@ -41,12 +42,10 @@ pub(crate) fn task(blocks: Vec<ContentBlock>, skills: &[Skill]) -> Result<Task, 
         .map(|(at, block)| part(block).map_err(|problem| invalid(format!("prompt.{at}: {problem}"))));
     let mut parts: Vec<ContentPart> = parts.collect::<Result<_, _>>()?;
     if let Some(ContentPart { kind: Some(content_part::Kind::Text(text)) }) = parts.first()
-        && let Some(line) = text.strip_prefix('/')
+        && let Some(SlashCommand { name, arguments }) = SlashCommand::parse(text)
     {
-        let (name, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-        let (name, arguments) = (name.to_owned(), rest.trim().to_owned());
         if name == COMPACT {
-            return Ok(Task::Compact { instruction: Some(arguments).filter(|words| !words.is_empty()) });
+            return Ok(Task::Compact { instruction: (!arguments.is_empty()).then(|| arguments.to_owned()) });
         } else if skills.iter().any(|skill| skill.name == name) {
             parts[0] = ContentPart::skill(name, arguments);
         }

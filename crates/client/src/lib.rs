@@ -3,9 +3,11 @@
 mod engine;
 mod files;
 mod session;
+mod slash;
 
 pub use engine::{
     HANDOVER_LIMIT, LocalEngine, answer, is_disconnection, is_passing, probe, reason_of, sessions,
 };
 pub use files::session_file;
 pub use session::{this_client, working_folder};
+pub use slash::{SKILL_PREFIX, SlashCommand};

@@ -189,6 +189,7 @@ async fn a_clients_own_models_serve_its_turns_and_commands_and_are_not_kept() {
         ("/reset", "empty"),
         ("/compact", "nothing to compact"),
         ("/skill:none", "no skill"),
+        ("/skill:no.such", "no skill"),
         ("/add-dir /", "no command"),
     ] {
         assert_contains(&wire.turn(command).await, output);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use myelin_client::SKILL_PREFIX;
 use myelin_proto::attachment::Source;
 use myelin_proto::event::Kind;
 use myelin_proto::{Attachment, AttachmentKind, Event, PromptState, ToolFinished, content_part};
@@ -46,7 +47,7 @@ pub(super) fn input(parts: &[myelin_proto::ContentPart], files: &Files) -> Input
             content_part::Kind::Text(text) => ContentPart::Text { text: text.clone() },
             content_part::Kind::Attachment(attachment) => media(attachment, files),
             content_part::Kind::Skill(skill) => {
-                let command = format!("/skill:{} {}", skill.name, skill.arguments);
+                let command = format!("/{SKILL_PREFIX}{} {}", skill.name, skill.arguments);
                 ContentPart::Text { text: command.trim_end().to_owned() }
             }
         })

@@ -1,6 +1,6 @@
 //! Slash commands. Each is a turn, though most call no model.
 
-use myelin_client::{LocalEngine, reason_of};
+use myelin_client::{LocalEngine, SKILL_PREFIX, SlashCommand, reason_of};
 use myelin_proto::conversation_service_client::ConversationServiceClient;
 use myelin_proto::workspace_service_client::WorkspaceServiceClient;
 use myelin_proto::{
@@ -24,7 +24,6 @@ const BUILT_IN: [(&str, &str, &[&str]); 6] = [
     ("afk", "Switch approvals and questions off or on, for this client's turns", &[]),
     ("plan", "Switch plan mode on or off", &[]),
 ];
-const SKILL_PREFIX: &str = "skill:";
 
 const INIT_PROMPT: &str = "Study this project, then write an AGENTS.md at its root, or improve the one that is \
     there. Say what a coding agent needs and cannot see at a glance: how to build, test and lint, how the code \
@@ -33,8 +32,7 @@ const INIT_PROMPT: &str = "Study this project, then write an AGENTS.md at its ro
 #[derive(Clone, Copy)]
 pub(super) struct Command<'a> {
     text: &'a str,
-    name: &'a str,
-    arguments: &'a str,
+    parsed: SlashCommand<'a>,
 }
 
 /// As `initialize` shows them. This is also where the engine first checks the client's config.
@@ -55,10 +53,9 @@ pub(super) async fn list(
 
 /// A path is no command.
 pub(super) fn parse(text: &str) -> Option<Command<'_>> {
-    let rest = text.trim().strip_prefix('/')?;
-    let (name, arguments) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
-    let is_name = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
-    is_name.then_some(Command { text, name, arguments: arguments.trim() })
+    let parsed = SlashCommand::parse(text)?;
+    let is_word = parsed.name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c));
+    (is_word || parsed.skill().is_some()).then_some(Command { text, parsed })
 }
 
 /// A turn that changed nothing in the session, and so is not recorded.
@@ -73,8 +70,8 @@ impl Server {
         id: &Value,
         command: Command<'_>,
     ) -> Result<Option<Value>, Error> {
-        let Command { text, name, arguments } = command;
-        let output = match (name, name.strip_prefix(SKILL_PREFIX)) {
+        let Command { text, parsed: SlashCommand { name, arguments } } = command;
+        let output = match (name, command.parsed.skill()) {
             (_, Some(skill)) => {
                 self.start_prompt(id, vec![ContentPart::skill(skill, arguments)], Some(text));
                 return Ok(None);
@@ -132,7 +129,7 @@ impl Server {
     }
 
     async fn switch_plan_mode(&mut self, command: Command<'_>) -> anyhow::Result<Value> {
-        let enabled = match command.arguments {
+        let enabled = match command.parsed.arguments {
             "" => !self.reader.renderer().plan_mode(),
             word => word == "on",
         };
