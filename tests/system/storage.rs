@@ -1,11 +1,13 @@
 //! A store that is damaged, full, too new, or restored from a backup.
 
+use reqwest::Method;
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use serde_json::json;
 use sqlx::Connection;
 
 use crate::harness::{
-    Audience, Call, Gate, Json, Pages, Reply, Role, Server, Session, Site, Socket, V1, assert_contains, until,
+    Audience, Call, Envelope, Gate, Json, Pages, Reply, Role, Server, Session, Site, Socket, V1,
+    assert_contains, until,
 };
 
 /// The first half of a record. SQLite and PostgreSQL both take these.
@@ -154,6 +156,20 @@ async fn a_full_disk_refuses_new_work_loses_nothing_and_passes() {
     assert_eq!(server.model.last_request("after").contents("user"), ["before", "after"]);
     audience.converge(&Pages::read(&busy).await).await;
     assert_eq!(server.pid(Role::Engine).await, engine);
+}
+
+#[tokio::test]
+async fn a_page_that_a_full_disk_keeps_from_being_mended_is_refused_until_it_is_whole() {
+    let (mut server, session, pages) = stored_session().await;
+    server.edit_store(&format!("UPDATE items SET body = {GARBAGE} WHERE turn = 1")).await;
+    server.start_again().await;
+
+    let (engine, usual) = (server.pid(Role::Engine).await, getrlimit(Resource::Fsize));
+    prlimit(Some(engine), Resource::Fsize, Rlimit { current: Some(0), ..usual }).unwrap();
+    let history = server.api.request(Method::GET, &format!("/api/v1/sessions/{}/history", session.id)).await;
+    Envelope::of(history).await.refusal(50003);
+    prlimit(Some(engine), Resource::Fsize, usual).unwrap();
+    pages.assert_unchanged(&session).await;
 }
 
 #[tokio::test]

@@ -87,9 +87,10 @@ pub(super) async fn items(
     tracing::warn!(session = session_id, "rebuilding damaged items from the log");
     let mut timeline = Timeline::default();
     // A log with holes would make whole items worse.
-    let is_whole = !replay(store, session_id, &mut timeline).await?;
-    if is_whole && store.repair_items(session_id, &timeline.take_settled()).await.is_ok() {
-        return fetch().await.map_err(storage_failed);
+    if replay(store, session_id, &mut timeline).await? {
+        return Ok(page);
     }
-    Ok(page)
+    // Readers keep what they are given, so a gap that can still be filled must not reach them.
+    store.repair_items(session_id, &timeline.take_settled()).await.map_err(storage_failed)?;
+    fetch().await.map_err(storage_failed)
 }
