@@ -113,15 +113,18 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         // These lead to Myelin's own database, and tools inherit the rest.
         .filter(|(name, _)| cluster.is_none() || !name.starts_with("PG"))
         .collect();
-    let (lock, config, access) = blocking({
+    let (lock, leaves_postgres, config, access) = blocking({
         let (home, uses_sqlite) = (home.clone(), cluster.is_none());
         move || {
             let lock = Socket::Engine.lock(&home)?.ok_or(Error::AlreadyRunning)?;
-            if uses_sqlite {
-                leave_postgres(&home, on_demand)?;
+            let leaves_postgres = uses_sqlite && home.lease_file().try_exists()?;
+            // A client that did so in passing would show old sessions and tokens, and put new ones where the
+            // server never looks.
+            if leaves_postgres && on_demand {
+                return Err(Error::DatabaseNotNamed);
             }
             let access = Access::load(home.clone(), &variables)?;
-            Ok::<_, Error>((lock, ConfigSource::load(home, variables, launcher, hidden)?, access))
+            Ok((lock, leaves_postgres, ConfigSource::load(home, variables, launcher, hidden)?, access))
         }
     })
     .await?;
@@ -142,6 +145,10 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
         None => None,
     };
     let socket = Socket::Engine.listen(&home, &lock)?;
+    if leaves_postgres {
+        tracing::warn!("this home last used PostgreSQL, and now uses its own SQLite store");
+        tokio::fs::remove_file(home.lease_file()).await?;
+    }
 
     let engine = Arc::new(Engine {
         home,
@@ -188,19 +195,6 @@ pub async fn run(options: Options, shutdown: CancellationToken) -> Result<(), Er
     // The writer closes the store once the engine is gone. Nothing is lost if that takes too long.
     let _ = timeout(Duration::from_secs(1), writer).await;
     Ok(())
-}
-
-/// Only a server that someone starts takes a home back to SQLite. A client that did so in passing would show
-/// old sessions and tokens, and put new ones where the server never looks.
-fn leave_postgres(home: &Home, on_demand: bool) -> Result<(), Error> {
-    if !home.lease_file().try_exists()? {
-        return Ok(());
-    }
-    if on_demand {
-        return Err(Error::DatabaseNotNamed);
-    }
-    tracing::warn!("this home last used PostgreSQL, and now uses its own SQLite store");
-    Ok(std::fs::remove_file(home.lease_file())?)
 }
 
 async fn open_store(

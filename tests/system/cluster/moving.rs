@@ -35,8 +35,13 @@ async fn only_a_server_takes_a_home_back_to_sqlite() {
     assert_contains(&server.myelin(&["token", "list"]).await.expect_code(1).stderr, "set MYELIN_DATABASE");
     assert!(!server.store_file().exists());
 
+    server.configure("[broken");
+    server.myelin(&["engine"]).await.expect_code(78);
+    server.configure("");
+    assert_contains(&server.myelin(&["token", "list"]).await.expect_code(1).stderr, "set MYELIN_DATABASE");
+
     let mut engine = server.spawn(&["engine"]);
-    until("the store to be made", async || server.store_file().exists()).await;
+    until("the home to go back", async || !server.home.join("lease").exists()).await;
     engine.kill().await.unwrap();
     assert_eq!(server.myelin(&["token", "list"]).await.expect_code(0).stdout, "");
 }
