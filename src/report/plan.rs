@@ -27,6 +27,7 @@ pub(super) fn summary(plan: &ToolPlan) -> String {
         Some(Kind::Skill(skill)) => &skill.name,
         Some(Kind::PlanReview(review)) => &review.path,
         Some(Kind::External(call)) => &call.input_json,
+        None if plan.refusal.is_some() => "(refused)",
         Some(Kind::Delegate(_) | Kind::Todos(_)) | None => &plan.action,
     };
     match subject.char_indices().nth(SUMMARY_WIDTH) {

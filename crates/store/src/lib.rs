@@ -72,8 +72,13 @@ pub enum Error {
     NotAlone,
     #[error("the database's encoding must be UTF8")]
     NotUnicode,
-    #[error("{0}")]
+    #[error("{}", describe(.0))]
     Sql(#[from] sqlx::Error),
+}
+
+/// sqlx adds a line number of PostgreSQL's own source, which reads as one of the user's.
+fn describe(error: &sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |refusal| refusal.message().to_owned())
 }
 
 impl Error {
