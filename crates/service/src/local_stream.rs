@@ -1,6 +1,6 @@
 //! A Unix socket connection that wakes its process only when there is something to do.
 
-use std::io::{self, IoSlice};
+use std::io::{self, ErrorKind::WouldBlock, IoSlice};
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -32,8 +32,23 @@ impl LocalStream {
 }
 
 impl AsyncRead for LocalStream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_read(cx, buffer)
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        loop {
+            ready!(self.socket.poll_read_ready(cx))?;
+            let mut read = Err(WouldBlock.into());
+            // A short read has emptied a socket, which tokio cannot assume of a pipe. Saying so saves a second read.
+            let _ = self.socket.try_io(|| {
+                read = self.socket.try_read_buf(buffer);
+                if matches!(read, Ok(1..)) && buffer.remaining() > 0 {
+                    Err(WouldBlock.into())
+                } else {
+                    Ok(())
+                }
+            });
+            if !read.as_ref().is_err_and(|error| error.kind() == WouldBlock) {
+                return Poll::Ready(read.map(drop));
+            }
+        }
     }
 }
 
@@ -102,6 +117,14 @@ mod tests {
         };
         let [one, other] = pair();
         tokio::join!(exchange(one), exchange(other));
+    }
+
+    #[tokio::test]
+    async fn an_end_that_came_with_the_last_bytes_is_seen() {
+        let ([mut one, mut other], mut received) = (pair(), String::new());
+        one.write_all(b"last").await.and(one.shutdown().await).unwrap();
+        other.read_to_string(&mut received).await.unwrap();
+        assert_eq!(received, "last");
     }
 
     #[tokio::test]
