@@ -24,17 +24,10 @@ use myelin_service::Home;
 
 use crate::cli::{Cli, Command};
 
-/// Built without transparent huge pages, which triple the heap of an idle server.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     // The launcher enters a sandbox, which only a process with a single thread may do.
     let mut arguments = env::args_os().skip(1);
     if arguments.next().is_some_and(|first| first == myelin_tools::LAUNCH_SUBCOMMAND) {
-        // The allocator turns huge pages off in a way that the user's commands would inherit.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::thread::disable_transparent_huge_pages(false);
         return myelin_tools::launch(arguments.collect());
     }
     execute(Cli::parse_from(wire::with_subcommand(env::args_os().collect())).command).unwrap_or_else(

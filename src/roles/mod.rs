@@ -6,6 +6,8 @@
 
 pub(crate) mod engine;
 pub(crate) mod gateway;
+#[cfg(target_env = "gnu")]
+mod heap;
 pub(crate) mod indexer;
 mod network;
 pub(crate) mod relay;
@@ -13,7 +15,6 @@ pub(crate) mod relay;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::process::{self, ExitCode};
-use std::time::Duration;
 use std::{fmt, thread};
 
 use anyhow::Context;
@@ -26,8 +27,6 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{self, SignalKind};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-
-const TRIM_PERIOD: Duration = Duration::from_secs(5);
 
 /// The exit status that goes with a [`Fatal`] error: `EX_CONFIG` of `sysexits.h`.
 pub(crate) const FATAL_EXIT: u8 = 78;
@@ -165,7 +164,8 @@ where
     };
     // On a worker, the role hands work to the tasks that it spawns without waking another thread.
     let mut role = tokio::spawn(role(shutdown.clone()));
-    let _trimmer = AbortOnDropHandle::new(tokio::spawn(return_freed_memory()));
+    #[cfg(target_env = "gnu")]
+    let _trimmer = AbortOnDropHandle::new(tokio::spawn(heap::return_freed_memory()));
     loop {
         tokio::select! {
             outcome = &mut role => return outcome?,
@@ -178,14 +178,6 @@ where
                 shutdown.cancel();
             }
         }
-    }
-}
-
-/// The allocator returns freed memory only as it is used, and an idle process does not use it.
-async fn return_freed_memory() {
-    loop {
-        tokio::time::sleep(TRIM_PERIOD).await;
-        mimalloc::collect(true);
     }
 }
 

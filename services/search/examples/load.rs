@@ -26,10 +26,6 @@ use tokio::{process::Command, time::sleep};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use tonic::{Request, Response, Status};
 
-/// The one that `myelin` uses.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const WORDS: usize = 50_000;
 const SESSION_TURNS: u64 = 50;
 const PAGE_TURNS: u64 = 1000;
