@@ -17,12 +17,15 @@ use std::{
     time::Duration,
 };
 
-use futures_util::StreamExt;
-use myelin_proto::{ApiError, ErrorReason, watch_session_response::Kind};
+use futures_util::future::poll_immediate;
+use myelin_proto::{
+    ApiError, ErrorReason, Update, Updates, WatchSessionResponse, watch_session_response::Kind,
+};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::task::AbortOnDropHandle;
+use tonic::{Status, Streaming};
 use ulid::Ulid;
 
 pub(super) use self::join::{EventWish, Receipt, Wish};
@@ -186,28 +189,40 @@ async fn watch(
     // The audience has one request in flight at a time.
     let (requests, outgoing) = mpsc::channel(1);
     stage.audience.lock().connected(requests);
-    let responses = engine.sessions().watch_session(ReceiverStream::new(outgoing)).await?.into_inner();
-    let mut responses = responses.ready_chunks(MAX_GATHERED);
-    while let Some(ready) = responses.next().await {
-        let mut ready = ready.into_iter().map(|response| response.map(|response| response.kind)).peekable();
-        while let Some(kind) = ready.next() {
-            match kind? {
-                Some(Kind::Updates(mut batch)) => {
-                    // Neighbouring batches share one write to each member.
-                    while let Some(Ok(Some(Kind::Updates(next)))) =
-                        ready.next_if(|kind| matches!(kind, Ok(Some(Kind::Updates(_)))))
-                    {
-                        batch.updates.extend(next.updates);
-                    }
-                    stage.audience.lock().publish(&batch.updates);
-                }
-                Some(Kind::Snapshot(snapshot)) => {
-                    *backoff = Backoff::default();
-                    stage.audience.lock().answer(&snapshot);
-                }
-                None => {}
+    let mut responses = engine.sessions().watch_session(ReceiverStream::new(outgoing)).await?.into_inner();
+    let mut next = responses.message().await;
+    while let Some(response) = next? {
+        let ahead = match response.kind {
+            Some(Kind::Updates(Updates { mut updates })) => {
+                let ahead = gather(&mut responses, &mut updates).await;
+                stage.audience.lock().publish(&updates);
+                ahead
             }
-        }
+            Some(Kind::Snapshot(snapshot)) => {
+                *backoff = Backoff::default();
+                stage.audience.lock().answer(&snapshot);
+                None
+            }
+            None => None,
+        };
+        next = if let Some(ahead) = ahead { ahead } else { responses.message().await };
     }
     Err(unavailable("the engine ended the stream".into()))
+}
+
+/// Adds the updates that have arrived too, so that they share one write to each member. If something else has
+/// arrived behind them, it returns that.
+async fn gather(
+    responses: &mut Streaming<WatchSessionResponse>,
+    updates: &mut Vec<Update>,
+) -> Option<Result<Option<WatchSessionResponse>, Status>> {
+    for _ in 1..MAX_GATHERED {
+        match poll_immediate(responses.message()).await? {
+            Ok(Some(WatchSessionResponse { kind: Some(Kind::Updates(more)) })) => {
+                updates.extend(more.updates)
+            }
+            other => return Some(other),
+        }
+    }
+    None
 }
