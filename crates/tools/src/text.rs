@@ -1,8 +1,14 @@
 //! Cutting and decoding text without splitting a character.
 
 use std::borrow::Cow;
+use std::io;
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+
+/// For a file that holds a NUL, as binary files and UTF-16 do.
+pub(crate) fn not_text() -> io::Error {
+    io::Error::other("it is not UTF-8 text; use Bash")
+}
 
 /// At most the first `limit` bytes.
 pub(crate) fn head(text: &str, limit: usize) -> &str {

@@ -15,7 +15,7 @@ use super::walk::{PathPattern, entries, walker};
 use super::{FileTool, Job};
 use crate::call::{Arguments, require_text};
 use crate::guard::{Access, is_credential, open_file};
-use crate::text::{abridge, push_note, without_line_ending};
+use crate::text::{abridge, not_text, push_note, without_line_ending};
 use crate::{Call, Display, Outcome};
 
 const SHOWN_LINE_BYTES: usize = 500;
@@ -105,6 +105,8 @@ impl FileTool for Grep {
             walker.types(file_type(name)?);
         }
 
+        // With ripgrep, a glob starts at the working folder whatever the path is.
+        let bases = [&*job.target, &job.workspace.root];
         let is_restricted = job.fence.hides_below(&job.target, &job.workspace);
         let mut listing = Listing::new(self.offset, self.head_limit);
         let (mut credentials, mut restricted, mut unreadable) = (0, 0, 0);
@@ -114,7 +116,7 @@ impl FileTool for Grep {
                 return kind.is_some_and(|kind| !kind.is_dir());
             }
             if !kind.is_some_and(|kind| kind.is_file())
-                || glob.as_ref().is_some_and(|glob| !glob.matches(path, &job.target))
+                || glob.as_ref().is_some_and(|glob| !glob.matches_below_any(path, &bases))
             {
                 return false;
             }
@@ -133,7 +135,7 @@ impl FileTool for Grep {
             let Sifted::Candidate(entry) = file else { continue };
             let (path, is_target) = (entry.path(), entry.depth() == 0);
             let name = job.workspace.shorten(path);
-            let sink = FileResults { grep: self, name: &name, listing: &mut listing, count: 0 };
+            let sink = FileResults { grep: self, name: &name, is_target, listing: &mut listing, count: 0 };
             match open_file(path)
                 .and_then(|file| searcher.search_reader(&matcher, job.interruptible(file), sink))
             {
@@ -171,8 +173,10 @@ impl Grep {
     }
 
     fn matcher(&self) -> io::Result<RegexMatcher> {
-        matcher_builder(self.ignore_case == Some(true), self.multiline == Some(true))
-            .build(&self.pattern)
+        let spans_lines = self.multiline == Some(true);
+        let pattern = if spans_lines { with_either_line_ending(&self.pattern) } else { self.pattern.clone() };
+        matcher_builder(self.ignore_case == Some(true), spans_lines)
+            .build(&pattern)
             .map_err(|error| io::Error::other(format!("invalid pattern: {error}")))
     }
 
@@ -184,6 +188,25 @@ impl Grep {
             .line_number(self.mode() == OutputMode::Content && self.line_numbers != Some(false));
         builder
     }
+}
+
+/// Lets a line break outside brackets match CRLF too, since Read shows both alike.
+fn with_either_line_ending(pattern: &str) -> String {
+    let (mut widened, mut letters, mut open_brackets) = (String::new(), pattern.chars(), 0_usize);
+    while let Some(letter) = letters.next() {
+        let escaped = if letter == '\\' { letters.next() } else { None };
+        match letter {
+            '[' => open_brackets += 1,
+            ']' => open_brackets = open_brackets.saturating_sub(1),
+            _ => {}
+        }
+        if open_brackets == 0 && (letter == '\n' || escaped == Some('n')) {
+            widened.push_str(r"(?:\r?\n)");
+        } else {
+            widened.extend([letter].into_iter().chain(escaped));
+        }
+    }
+    widened
 }
 
 pub(crate) fn matcher_builder(ignore_case: bool, spans_lines: bool) -> RegexMatcherBuilder {
@@ -223,6 +246,8 @@ fn file_type(name: &str) -> io::Result<Types> {
 struct FileResults<'a> {
     grep: &'a Grep,
     name: &'a str,
+    /// The call named this file, so passing over it would look like finding nothing.
+    is_target: bool,
     listing: &'a mut Listing,
     count: u64,
 }
@@ -255,6 +280,10 @@ impl Sink for FileResults<'_> {
 
     fn context(&mut self, _: &Searcher, context: &SinkContext<'_>) -> io::Result<bool> {
         Ok(self.push_line('-', context.line_number(), context.bytes()))
+    }
+
+    fn binary_data(&mut self, _: &Searcher, _: u64) -> io::Result<bool> {
+        if self.is_target && self.count == 0 { Err(not_text()) } else { Ok(true) }
     }
 
     fn context_break(&mut self, _: &Searcher) -> io::Result<bool> {

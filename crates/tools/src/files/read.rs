@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{FileTool, Job};
 use crate::call::{Arguments, require_text};
 use crate::guard::{Access, open_file};
-use crate::text::{BYTE_ORDER_MARK, push_note, without_line_ending};
+use crate::text::{BYTE_ORDER_MARK, not_text, push_note, without_line_ending};
 use crate::{Call, Display, Outcome};
 
 const DEFAULT_LINES: u64 = 2000;
@@ -125,7 +125,7 @@ fn text_reader(file: impl io::Read) -> io::Result<impl BufRead> {
     let mut reader = BufReader::with_capacity(BUFFER_BYTES, file);
     let start = reader.fill_buf()?;
     if start.contains(&0) {
-        return Err(io::Error::other("it is not UTF-8 text; inspect it with Bash"));
+        return Err(not_text());
     }
     if start.starts_with(BYTE_ORDER_MARK) {
         reader.consume(BYTE_ORDER_MARK.len());

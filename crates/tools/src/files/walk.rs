@@ -19,6 +19,7 @@ impl PathPattern {
     /// `field` names the argument in errors.
     pub(crate) fn new(field: &str, pattern: &str, base: &Path) -> io::Result<Self> {
         let (is_negated, pattern) = pattern.strip_prefix('!').map_or((false, pattern), |rest| (true, rest));
+        let pattern = pattern.strip_suffix('/').filter(|_| is_negated).unwrap_or(pattern);
         let relative = match Path::new(pattern).strip_prefix(base) {
             Ok(inside) => inside.to_string_lossy().into_owned(),
             Err(_) if pattern.starts_with('/') || pattern.starts_with("../") => {
@@ -35,7 +36,19 @@ impl PathPattern {
     }
 
     pub(crate) fn matches(&self, path: &Path, base: &Path) -> bool {
-        self.matcher.is_match(path.strip_prefix(base).unwrap_or(path)) != self.is_negated
+        self.matches_below_any(path, &[base])
+    }
+
+    /// A negated pattern that names a folder leaves out all that is in it.
+    pub(crate) fn matches_below_any(&self, path: &Path, bases: &[&Path]) -> bool {
+        let mut relative = bases.iter().filter_map(|base| path.strip_prefix(base).ok());
+        if self.is_negated {
+            !relative
+                .flat_map(Path::ancestors)
+                .any(|part| !part.as_os_str().is_empty() && self.matcher.is_match(part))
+        } else {
+            relative.any(|path| self.matcher.is_match(path))
+        }
     }
 }
 
@@ -56,7 +69,8 @@ pub(crate) fn walker_from(
     builder
         .standard_filters(!include_ignored)
         .hidden(false)
-        .require_git(false)
+        // Only then does it stop at the repository's root, as Git does.
+        .require_git(start.ancestors().any(|folder| folder.join(".git").exists()))
         .current_dir(&workspace.root)
         .sort_by_file_path(|left, right| left.as_os_str().cmp(right.as_os_str()))
         .filter_entry(move |entry| {

@@ -10,7 +10,7 @@ use super::replace::{Claim, starts_with_crlf_line, with_crlf};
 use super::{FileTool, Job};
 use crate::call::{Arguments, require_text};
 use crate::guard::Access;
-use crate::text::BYTE_ORDER_MARK;
+use crate::text::{BYTE_ORDER_MARK, not_text};
 use crate::{Call, Display, Outcome};
 
 /// How much of the old file is read to learn its conventions.
@@ -68,6 +68,9 @@ impl FileTool for Write {
         let mut sample = Vec::new();
         if let Some(old) = &current {
             old.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        }
+        if self.appends() && sample.contains(&0) {
+            return Err(not_text());
         }
         let content = match starts_with_crlf_line(&sample) {
             Some(true) => Cow::Owned(with_crlf(&self.content)),

@@ -66,6 +66,9 @@ async fn writing_keeps_a_files_conventions() {
     scene.ok("Write", json!({ "path": "f", "content": "b\n", "mode": "append" })).await;
     assert_eq!(scene.get("f"), b"\xEF\xBB\xBFa\r\nb\r\n");
 
+    scene.put("wide", b"\xFF\xFEa\0");
+    scene.fails("Write", json!({ "path": "wide", "content": "b", "mode": "append" }), "not UTF-8 text").await;
+
     scene.put("long", [b'\xFF'; 100_000]);
     scene.ok("Write", json!({ "path": "long", "content": "end", "mode": "append" })).await;
     assert!(scene.get("long") == [&[b'\xFF'; 100_000][..], b"end"].concat());

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::scene::Scene;
+use crate::scene::{Scene, put};
 
 fn project() -> Scene {
     let scene = Scene::new();
@@ -38,6 +38,20 @@ async fn glob_lists_files_in_order() {
 }
 
 #[tokio::test]
+async fn what_a_folder_above_the_repository_ignores_is_still_found() {
+    let scene = project();
+    put(&scene.workspace.root.with_file_name(".gitignore"), "*\n");
+    assert_eq!(scene.ok("Glob", json!({ "pattern": "*.rs" })).await, "src/a.rs\ntop.rs");
+}
+
+#[tokio::test]
+async fn grep_says_that_a_named_file_is_not_text() {
+    let scene = Scene::new();
+    scene.put("data", "\0needle\n");
+    scene.fails("Grep", json!({ "pattern": "needle", "path": "data" }), "not UTF-8 text").await;
+}
+
+#[tokio::test]
 async fn grep_reports_files_counts_and_lines() {
     let scene = project();
     let cases = [
@@ -47,6 +61,10 @@ async fn grep_reports_files_counts_and_lines() {
             json!({ "pattern": "needle", "glob": "!*.py", "include_ignored": true }),
             "src/a.rs\ntarget/built.rs",
         ),
+        (json!({ "pattern": "needle", "glob": "!deep" }), "src/a.rs"),
+        (json!({ "pattern": "needle", "glob": "!src/", "include_ignored": true }), "target/built.rs"),
+        (json!({ "pattern": "needle", "path": "src", "glob": "src/*.rs" }), "src/a.rs"),
+        (json!({ "pattern": r"needle\n[^\n]*e\n", "multiline": true }), "src/a.rs\nsrc/deep/b.py"),
         (json!({ "pattern": "^one$", "output_mode": "content", "-n": false }), "src/a.rs:one"),
         (
             json!({ "pattern": "needle", "path": "src/a.rs", "output_mode": "content", "-i": true, "-B": 1 }),
