@@ -3,9 +3,8 @@
 use std::io;
 
 use agent_client_protocol::Lines;
-use futures_util::{Sink, Stream, sink, stream};
-use myelin_service::json::mend_surrogates;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use futures_util::{Sink, Stream, sink};
+use tokio::io::AsyncWriteExt;
 
 pub(crate) fn lines()
 -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send> {
@@ -13,8 +12,5 @@ pub(crate) fn lines()
         output.write_all((line + "\n").as_bytes()).await?;
         output.flush().await.map(|()| output)
     });
-    let incoming = stream::try_unfold(BufReader::new(tokio::io::stdin()).lines(), |mut input| async move {
-        Ok(input.next_line().await?.map(|line| (mend_surrogates(&line).into_owned(), input)))
-    });
-    Lines::new(outgoing, incoming)
+    Lines::new(outgoing, myelin_json::lines(tokio::io::stdin(), u64::MAX))
 }

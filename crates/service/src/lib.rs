@@ -4,7 +4,6 @@
 mod credential;
 pub mod grpc;
 mod home;
-pub mod json;
 mod link;
 mod local_stream;
 pub mod network;

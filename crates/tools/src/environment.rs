@@ -28,7 +28,10 @@ const SECRET_LAST_WORDS: &[&str] =
 
 /// Variables for child processes, with secrets removed. Cheap to clone.
 #[derive(Clone, Default)]
-pub struct Environment(Arc<[(String, String)]>);
+pub struct Environment {
+    kept: Arc<Vec<(String, String)>>,
+    removed: Arc<Vec<(String, String)>>,
+}
 
 impl Environment {
     /// Keeps the variables that neither look like credentials nor contain one of `secrets`.
@@ -37,22 +40,32 @@ impl Environment {
             let is_passable = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
             is_passable && (ESSENTIAL.contains(&name.as_str()) || !is_secret(name, value, secrets))
         };
-        Self(variables.into_iter().filter(is_harmless).collect())
+        let (kept, removed) = variables.into_iter().partition(is_harmless);
+        Self { kept: Arc::new(kept), removed: Arc::new(removed) }
     }
 
     /// The variables that were kept.
     pub fn variables(&self) -> &[(String, String)] {
-        &self.0
+        &self.kept
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        self.0.iter().rfind(|(candidate, _)| candidate == name).map(|(_, value)| value.as_str())
+        value_in(&self.kept, name)
     }
+
+    /// Only for a variable that the user has named in a file that the agent cannot write.
+    pub(crate) fn get_even_if_secret(&self, name: &str) -> Option<&str> {
+        self.get(name).or_else(|| value_in(&self.removed, name))
+    }
+}
+
+fn value_in<'a>(variables: &'a [(String, String)], name: &str) -> Option<&'a str> {
+    variables.iter().rfind(|(candidate, _)| candidate == name).map(|(_, value)| value.as_str())
 }
 
 impl fmt::Debug for Environment {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+        formatter.debug_list().entries(self.kept.iter().map(|(name, _)| name)).finish()
     }
 }
 

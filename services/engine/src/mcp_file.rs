@@ -104,6 +104,7 @@ fn describe(name: &str, config: ServerConfig) -> McpServer {
         entry_json: json!(ServerConfig {
             transport: Some(config.transport()),
             url: config.url.as_deref().map(public_url),
+            enabled: if config.is_enabled() { config.enabled } else { Some(false) },
             env: Secrets::default(),
             headers: Secrets::default(),
             other: Map::new(),

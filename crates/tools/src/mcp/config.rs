@@ -105,6 +105,11 @@ impl ServerConfig {
         self.transport.unwrap_or(if is_remote { Transport::Http } else { Transport::Stdio })
     }
 
+    /// Some other programs write `"disabled": true` for this.
+    pub fn is_enabled(&self) -> bool {
+        self.enabled.unwrap_or_else(|| self.other.get("disabled") != Some(&Value::Bool(true)))
+    }
+
     /// Names the field that keeps this entry from ever working.
     pub fn check(&self) -> Result<(), String> {
         let is_web =

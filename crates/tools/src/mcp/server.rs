@@ -46,7 +46,7 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) fn start(name: String, entry: Entry, workspace: Workspace, tasks: &TaskTracker) -> Self {
-        let is_enabled = entry.config.enabled != Some(false);
+        let is_enabled = entry.config.is_enabled();
         let (sender, phase) = watch::channel(if is_enabled { Phase::Connecting } else { Phase::Disabled });
         let stop = CancellationToken::new();
         if is_enabled {

@@ -2,19 +2,23 @@
 
 use std::collections::HashMap;
 use std::error::Error;
+use std::io::Cursor;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::RoleClient;
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::unix::pipe;
-use tokio::process::{ChildStderr, ChildStdout};
+use tokio::process::ChildStderr;
 use tokio::time::timeout;
+use tokio_util::io::StreamReader;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::config::Entry;
@@ -41,7 +45,7 @@ pub(super) struct Child {
     reader: AbortOnDropHandle<()>,
 }
 
-type Pipes = AsyncRwTransport<RoleClient, ChildStdout, pipe::Sender>;
+type Pipes = AsyncRwTransport<RoleClient, Pin<Box<dyn AsyncRead + Send>>, pipe::Sender>;
 
 impl Child {
     pub(super) async fn start(entry: &Entry, workspace: &Workspace) -> Result<(Self, Pipes), String> {
@@ -55,6 +59,9 @@ impl Child {
         let (stdout, pipe) = process.take_output().ok_or("it has no output pipes")?;
         let stderr = Arc::default();
         let reader = AbortOnDropHandle::new(tokio::spawn(keep_latest(pipe, Arc::clone(&stderr))));
+        // The library drops a reply that it cannot read, and its call would wait for the timeout.
+        let lines = myelin_json::lines(stdout, LARGEST_MESSAGE_BYTES as u64);
+        let stdout: Pin<Box<dyn AsyncRead + Send>> = Box::pin(StreamReader::new(lines.map_ok(Cursor::new)));
         let pipes = AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(LARGEST_MESSAGE_BYTES);
         Ok((Self { process, ending: None, stderr, reader }, pipes))
     }
@@ -136,7 +143,8 @@ fn bearer_token(entry: &Entry, workspace: &Workspace) -> Result<Option<String>, 
             ", or is a secret, which only the user's mcp.json may name",
         )
     } else {
-        (std::env::var(name).ok(), " in the server's environment")
+        let of_client = workspace.environment.get_even_if_secret(name).map(str::to_owned);
+        (of_client.or_else(|| std::env::var(name).ok()), "")
     };
     token.map(Some).ok_or_else(|| format!("bearerTokenEnvVar: {name} is not set{hint}"))
 }

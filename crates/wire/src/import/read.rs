@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
+use myelin_json::mend_surrogates;
 use myelin_proto::MAX_IMPORT_BYTES;
-use myelin_service::json::mend_surrogates;
 use serde_json::Value;
 
 use crate::record::{Line, Record};

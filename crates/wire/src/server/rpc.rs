@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use futures_util::{Stream, stream};
 use myelin_client::reason_of;
+use myelin_json::mend_surrogates;
 use myelin_proto::ErrorReason;
-use myelin_service::json::mend_surrogates;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

@@ -90,7 +90,7 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
     if is_too_deep(text) {
         return Err(Error::invalid("", format!("the body is nested more than {MAX_DEPTH} deep")));
     }
-    let text = &*myelin_service::json::mend_surrogates(text);
+    let text = &*myelin_json::mend_surrogates(text);
     let mut parser = serde_json::Deserializer::from_str(text);
     let value = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
         // Some values of the wrong type are reported as bad syntax, so the text has the last word.

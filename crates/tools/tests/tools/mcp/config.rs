@@ -29,6 +29,13 @@ async fn a_project_cannot_send_the_servers_variables_anywhere() {
 }
 
 #[tokio::test]
+async fn a_server_that_another_program_disabled_does_not_start() {
+    let session = Session::new(json!({ "s": script_with("disabled", json!(true)) }));
+    assert!(session.refresh().await.tools.is_empty());
+    assert_eq!(session.running(), 0);
+}
+
+#[tokio::test]
 async fn servers_follow_edits_and_restarts() {
     let session =
         Session::new(json!({ "s": script_with("disabledTools", json!(["canned", "die", "hang"])) }));

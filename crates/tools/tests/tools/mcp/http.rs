@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, routing};
+use myelin_tools::Environment;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -76,6 +77,15 @@ async fn an_expired_session_is_renewed_and_the_refused_call_is_repeated_once() {
     remote.lock().refuses_calls = true;
     assert_fails(session.call("mcp__s__count", json!({})).await, "404");
     assert_eq!(remote.lock().calls_received, 5);
+}
+
+#[tokio::test]
+async fn a_clients_token_comes_before_the_servers() {
+    let (url, _remote, _task) = serve(StatusCode::NOT_FOUND).await;
+    let mut session = Session::new(json!({ "s": { "url": url, "bearerTokenEnvVar": "CARGO_MANIFEST_DIR" } }));
+    session.scene.workspace.environment =
+        Environment::new([("CARGO_MANIFEST_DIR".into(), TOKEN.into())], &[TOKEN]);
+    assert_eq!(names(&session.refresh().await), ["mcp__s__count", "mcp__s__first"]);
 }
 
 #[tokio::test]

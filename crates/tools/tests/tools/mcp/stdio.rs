@@ -50,6 +50,15 @@ async fn an_awkward_tool_is_renamed_and_an_unusable_one_is_dropped_alone() {
 }
 
 #[tokio::test]
+async fn text_that_was_cut_inside_a_character_costs_only_that_character() {
+    let session = Session::new(json!({ "s": script() }));
+    session
+        .scene
+        .put("tools.json", b"[{\"name\":\"t\",\"description\":\"\xE9 \\ud83d\",\"inputSchema\":{}}]");
+    assert_eq!(session.refresh().await.tools[0].description, "\u{fffd} \u{fffd}");
+}
+
+#[tokio::test]
 async fn no_more_tools_are_offered_than_providers_take() {
     let session = Session::new(json!({ "s": script() }));
     let many: Value = (0..130).map(|number| tool(&format!("t{number:03}"))).collect();

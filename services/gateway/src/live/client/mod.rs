@@ -120,7 +120,7 @@ fn check_names<'a>(field: &str, mut names: impl ExactSizeIterator<Item = &'a Str
 /// The error's message names the field that is to blame.
 fn parse<T: serde::de::DeserializeOwned>(frame: &[u8]) -> Result<T, Error> {
     let malformed = |error| Error::new(Code::Malformed, format!("the frame is not JSON: {error}"));
-    let mended = str::from_utf8(frame).map(myelin_service::json::mend_surrogates);
+    let mended = str::from_utf8(frame).map(myelin_json::mend_surrogates);
     let mut json = serde_json::Deserializer::from_slice(mended.as_deref().map_or(frame, str::as_bytes));
     match serde_path_to_error::deserialize(&mut json) {
         Ok(parsed) => json.end().map(|()| parsed).map_err(malformed),

@@ -1,9 +1,26 @@
-//! JSON as JavaScript programs write it.
+//! JSON as other programs write it.
 
 use std::borrow::Cow;
+use std::io;
+
+use futures_util::{Stream, stream};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
 /// The length of `\ud83d`.
 const ESCAPE_BYTES: usize = 6;
+
+/// Each line with its ending, mended so that a flaw in one string does not cost the whole message. A line of more
+/// than `most_bytes` comes in pieces.
+pub fn lines(input: impl AsyncRead + Unpin, most_bytes: u64) -> impl Stream<Item = io::Result<String>> {
+    stream::try_unfold(BufReader::new(input), move |mut input| async move {
+        let mut line = Vec::new();
+        if (&mut input).take(most_bytes).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(None);
+        }
+        let line = String::from_utf8_lossy(&line);
+        Ok(Some((mend_surrogates(line.trim_start_matches('\u{feff}')).into_owned(), input)))
+    })
+}
 
 /// Replaces each escape of half a surrogate pair that stands alone with that of U+FFFD. JavaScript writes
 /// one for a string that was cut inside an emoji, and no Rust string can hold it. Other text is not copied.
@@ -29,7 +46,16 @@ pub fn mend_surrogates(json: &str) -> Cow<'_, str> {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::TryStreamExt;
+
     use super::*;
+
+    #[tokio::test]
+    async fn a_flawed_line_is_mended_and_a_long_one_is_not_held_whole() {
+        let input = &b"\xEF\xBB\xBF1\r\n\"\xE9\\ud83d\"\n12345678901234"[..];
+        let lines: Vec<_> = lines(input, 12).try_collect().await.unwrap();
+        assert_eq!(lines, ["1\r\n", "\"\u{fffd}\\ufffd\"\n", "123456789012", "34"]);
+    }
 
     #[test]
     fn only_lone_halves_are_replaced() {
