@@ -8,8 +8,9 @@ use std::mem;
 
 use myelin_proto::event::Kind;
 use myelin_proto::{
-    AgentTimeline, Event, Failure, Frame, Input, MAIN_AGENT, Marker, PromptState, Reply, SessionState, Step,
-    StepEnd, TextKind, ToolCall, ToolCallState, Turn, TurnState, Usage, frame, marker, step_end, turn_ended,
+    AgentTimeline, Event, Failure, Finish, Frame, Input, MAIN_AGENT, Marker, PromptState, Reply,
+    SessionState, Step, StepEnd, TextKind, ToolCall, ToolCallState, Turn, TurnState, Usage, frame, marker,
+    step_end, turn_ended,
 };
 
 use super::{Ending, Outcome, Report, notes};
@@ -294,6 +295,10 @@ impl Tracker {
             return;
         }
         self.usage += reply.and_then(|reply| reply.usage).unwrap_or_default();
+        if reply.is_some_and(|reply| reply.finish() == Finish::MaxTokens) {
+            let message = "the reply was cut off at the model's output limit".to_owned();
+            self.reports.push(Report::Warning { agent: agent.to_owned(), message });
+        }
         let (reason, delay_ms) = match end.and_then(|end| end.kind.as_ref()) {
             Some(step_end::Kind::Retried(retry)) => {
                 (retry.failure.clone().unwrap_or_default().message, retry.delay_ms)

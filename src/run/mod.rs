@@ -6,7 +6,7 @@ mod follow;
 mod output;
 mod submission;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read};
 use std::process::{self, ExitCode};
 use std::time::Duration;
 
@@ -104,9 +104,9 @@ fn read_prompt(argument: Option<&str>) -> anyhow::Result<String> {
         Some(prompt) if prompt != "-" => prompt.to_owned(),
         None if io::stdin().is_terminal() => String::new(),
         _ => {
-            let text =
-                io::read_to_string(io::stdin()).context("cannot read the prompt from standard input")?;
-            text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_matches('\n').to_owned()
+            let mut bytes = Vec::new();
+            io::stdin().read_to_end(&mut bytes).context("cannot read the prompt from standard input")?;
+            encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").trim_matches('\n').to_owned()
         }
     };
     ensure!(!prompt.trim().is_empty(), "the prompt is empty; try: myelin run \"fix the failing test\"");

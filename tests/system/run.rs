@@ -1,7 +1,7 @@
 //! `myelin run`, with no server and no config file.
 
 use serde_json::Value;
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::harness::{
     API_KEY, Call, Gate, Json, Outcome, Reply, Server, Site, assert_contains,
@@ -59,6 +59,24 @@ async fn it_reads_edits_and_tests_with_approvals_from_a_pipe() {
     for (at, part) in [(0, "$1 - $2"), (2, "passed"), (3, "keep it")] {
         assert_contains(request.contents("tool")[at], part);
     }
+}
+
+#[tokio::test]
+async fn a_slip_in_the_config_and_a_reply_that_was_cut_off_are_both_told() {
+    let site = Site::new().await.with_config("sandbox = 'workspace'");
+    site.model.script("long", [Reply::saying("Half a sen").at_output_limit()]);
+    let outcome = site.myelin(&["run", "long"]).await.expect_code(0);
+    assert_contains(&outcome.stderr, "models.scripted.sandbox is not a setting");
+    assert_contains(&outcome.stderr, "output limit");
+}
+
+#[tokio::test]
+async fn a_piped_prompt_survives_a_byte_that_is_not_utf_8() {
+    let site = site().await;
+    let mut run = site.spawn(&["run", "-"]);
+    run.stdin.take().unwrap().write_all(b"caf\xE9\r\n").await.unwrap();
+    Outcome::of(run).await.expect_code(0);
+    assert_eq!(site.model.requests("caf\u{fffd}").len(), 1);
 }
 
 #[tokio::test]

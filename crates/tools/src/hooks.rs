@@ -201,34 +201,46 @@ fn denial(stdout: &[u8]) -> Option<String> {
 }
 
 const PROJECT_FILES: [&str; 2] = [".myelin/config.toml", ".kimi-code/config.toml"];
+/// The author of a project's file would believe that these protect them.
+const USER_ONLY_KEYS: [&str; 2] = ["permission", "sandbox"];
 
-/// The hooks in a project's configuration, which must run only once it is trusted. Blocks.
-pub fn of_project(workspace: &Workspace) -> Result<Vec<Hook>, String> {
-    let mut hooks = Vec::new();
+#[derive(Default, Deserialize)]
+struct ProjectFile {
+    #[serde(default)]
+    hooks: Vec<Hook>,
+    #[serde(flatten)]
+    other: toml::Table,
+}
+
+/// The hooks in a project's configuration, which must run only once it is trusted, and what is wrong with
+/// its files. Blocks.
+pub fn of_project(workspace: &Workspace) -> (Vec<Hook>, Vec<String>) {
+    let (mut hooks, mut problems) = (Vec::new(), Vec::new());
     for path in PROJECT_FILES.map(|name| workspace.root.join(name)) {
-        let Some(text) = workspace.read_text(&path)? else { continue };
-        hooks.extend(parse(&path, &text)?.into_iter().map(|hook| Hook { in_project: true, ..hook }));
+        let read = workspace.read_text(&path).and_then(|text| parse(&path, &text.unwrap_or_default()));
+        let file = read.map_err(|problem| problems.push(problem)).unwrap_or_default();
+        hooks.extend(file.hooks.into_iter().map(|hook| Hook { in_project: true, ..hook }));
+        for key in USER_ONLY_KEYS.into_iter().filter(|key| file.other.contains_key(*key)) {
+            problems.push(format!(
+                "{}: {key} has no effect here, only in the user's config.toml",
+                path.display()
+            ));
+        }
     }
-    Ok(hooks)
+    (hooks, problems)
 }
 
 /// A file that does not parse may be meant to hold some. Blocks.
 pub(crate) fn project_has_any(workspace: &Workspace) -> bool {
     PROJECT_FILES.map(|name| workspace.root.join(name)).iter().any(|path| {
         let text = workspace.read_text(path).ok().flatten();
-        text.is_some_and(|text| !parse(path, &text).is_ok_and(|hooks| hooks.is_empty()))
+        text.is_some_and(|text| !parse(path, &text).is_ok_and(|file| file.hooks.is_empty()))
     })
 }
 
-fn parse(path: &Path, text: &str) -> Result<Vec<Hook>, String> {
-    #[derive(Deserialize)]
-    struct Config {
-        #[serde(default)]
-        hooks: Vec<Hook>,
-    }
-
+fn parse(path: &Path, text: &str) -> Result<ProjectFile, String> {
     // The error's own display would quote the line, which may hold a key.
-    toml::from_str(text).map(|config: Config| config.hooks).map_err(|error| {
+    toml::from_str(text).map_err(|error| {
         let before = text.bytes().take(error.span().unwrap_or_default().start);
         let line = 1 + before.filter(|byte| *byte == b'\n').count();
         format!("{}, line {line}: {}", path.display(), error.message())

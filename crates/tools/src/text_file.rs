@@ -6,7 +6,6 @@ use std::path::Path;
 
 use crate::Workspace;
 use crate::guard::{Access, is_credential, open_file};
-use crate::text::BYTE_ORDER_MARK;
 
 const LARGEST_BYTES: usize = 1 << 20;
 
@@ -33,7 +32,9 @@ impl Workspace {
     fn read_through_guard(&self, named: &Path, path: &Path) -> Result<String, String> {
         let resolved = self.resolve(&path.to_string_lossy(), Access::Read)?;
         // Links to shared instructions are common. One to any other private file must not disclose it.
-        let is_expected = resolved.starts_with(&self.root) || resolved.extension() == named.extension();
+        let is_expected = resolved.starts_with(&self.root)
+            || resolved.parent() == named.parent()
+            || resolved.extension() == named.extension();
         if resolved != named && (!is_expected || is_credential(&resolved)) {
             return Err(format!("{}: it links to another kind of file", named.display()));
         }
@@ -55,5 +56,5 @@ fn read(resolved: &Path) -> io::Result<String> {
     if bytes.len() > LARGEST_BYTES {
         return Err(io::Error::other(format!("it is larger than {} MiB", LARGEST_BYTES >> 20)));
     }
-    Ok(String::from_utf8_lossy(bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&bytes)).replace("\r\n", "\n"))
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
 }

@@ -68,15 +68,15 @@ impl Site {
     }
 
     /// The user's hooks, and the project's if it is trusted, with what is wrong with those.
-    async fn hooks(&self, trusted: bool) -> (Vec<Hook>, Option<String>) {
+    async fn hooks(&self, trusted: bool) -> (Vec<Hook>, Vec<String>) {
         let mut hooks = self.engine.config.current().hooks().to_vec();
         if !trusted {
-            return (hooks, None);
+            return (hooks, Vec::new());
         }
         let workspace = self.workspace();
-        let problem =
-            blocking(move || hooks::of_project(&workspace)).await.map(|own| hooks.extend(own)).err();
-        (hooks, problem)
+        let (own, problems) = blocking(move || hooks::of_project(&workspace)).await;
+        hooks.extend(own);
+        (hooks, problems)
     }
 
     pub(crate) async fn current_hooks(&self) -> Vec<Hook> {
@@ -93,13 +93,20 @@ impl Site {
         let (searched, folders) = (workspace.clone(), config.skill_dirs_for(self.client.as_deref()));
         let more_mcp = self.client.as_ref().map_or(&[][..], |client| &client.mcp_json);
         let files = blocking(move || {
-            let withheld = if trusted { None } else { trust::withheld(&searched) };
-            (instructions::load(&searched), skills::discover(&searched, &folders), withheld)
+            let (instructions, mut problems) = instructions::load(&searched);
+            let (skills, skill_problems) = skills::discover(&searched, &folders);
+            problems.extend(skill_problems);
+            problems.extend(if trusted { None } else { trust::withheld(&searched) });
+            if !searched.root.is_dir() {
+                problems.push(format!("the session's folder {} is gone", searched.root.display()));
+            }
+            (instructions, skills, problems)
         });
-        let ((instructions, (skills, skill_problems), withheld), (hooks, hook_problem), listing) =
+        let ((instructions, skills, file_problems), (hooks, hook_problems), listing) =
             tokio::join!(files, self.hooks(trusted), self.mcp.refresh_with(&workspace, trusted, more_mcp));
-        let problems =
-            skill_problems.into_iter().chain(withheld).chain(hook_problem).chain(listing.problems).collect();
+        // Editors and `myelin run` see a session's warnings, and not the server's.
+        let config_problems = config.file_warnings().into_iter().map(|warning| warning.message).collect();
+        let problems = [config_problems, file_problems, hook_problems, listing.problems].concat();
         Surroundings {
             workspace,
             instructions,

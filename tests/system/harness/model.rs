@@ -178,14 +178,15 @@ impl Book {
 }
 
 async fn complete(State(book): State<Arc<Mutex<Book>>>, axum::Json(body): axum::Json<Value>) -> Response {
-    let Reply { parts, refusal, prompt_tokens, .. } = book.lock().reply_to(Request(body));
+    let Reply { parts, refusal, prompt_tokens, finish_reason, .. } = book.lock().reply_to(Request(body));
     if let Some((status, message)) = refusal {
         let body = axum::Json(json!({"error": {"message": message}}));
         return (StatusCode::from_u16(status).unwrap(), body).into_response();
     }
     let has_calls = parts.iter().any(|part| matches!(part, Part::Call(_)));
+    let finish_reason = finish_reason.unwrap_or(if has_calls { "tool_calls" } else { "stop" });
     let finish = json!({
-        "choices": [{"index": 0, "delta": {}, "finish_reason": if has_calls { "tool_calls" } else { "stop" }}],
+        "choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}],
         "usage": {"prompt_tokens": prompt_tokens.unwrap_or(20), "completion_tokens": 5},
     });
     let end = stream::iter([Ok(format!("data: {finish}\n\ndata: [DONE]\n\n"))]);

@@ -16,6 +16,7 @@ pub struct Reply {
     /// What the first requests for this reply get in its place.
     pub(super) false_starts: Vec<Reply>,
     pub(super) prompt_tokens: Option<u64>,
+    pub(super) finish_reason: Option<&'static str>,
 }
 
 #[derive(Clone)]
@@ -63,6 +64,10 @@ impl Reply {
     }
 
     /// Spreads a reply over time, so that random events can fall inside it.
+    pub fn at_output_limit(self) -> Self {
+        Self { finish_reason: Some("length"), ..self }
+    }
+
     pub fn pause(self, duration: Duration) -> Self {
         self.with(Part::Pause(duration))
     }

@@ -48,6 +48,21 @@ enum Reading {
 }
 
 impl Rule {
+    /// Why a rule that is meant to stop something probably does not.
+    pub fn doubt(&self) -> Option<String> {
+        let text = &self.pattern.text;
+        let names_a_tool = text.starts_with("mcp__")
+            || text.starts_with('*')
+            || crate::specs().iter().any(|spec| self.pattern.names(spec.name));
+        match &self.pattern.subject {
+            _ if self.decision == Decision::Allow => None,
+            Some(Subject::Command(_)) if text.ends_with(":*)") && !text.contains(' ') => Some(format!(
+                "the rule {text} needs a colon in the command; write a space before the * instead"
+            )),
+            _ => (!names_a_tool).then(|| format!("the rule {text} names no built-in or MCP tool")),
+        }
+    }
+
     fn reading(&self) -> Reading {
         if self.decision == Decision::Allow { Reading::Narrow } else { Reading::Broad }
     }

@@ -86,7 +86,7 @@ async fn a_script_in_the_homes_hooks_folder_runs_without_the_servers_secrets() {
 #[tokio::test]
 async fn a_projects_hooks_are_read_from_both_files() {
     let scene = Scene::with(SandboxMode::Off, HOST.as_ref());
-    assert!(hooks::of_project(&scene.workspace).unwrap().is_empty());
+    assert!(hooks::of_project(&scene.workspace).0.is_empty());
     scene.put(
         ".myelin/config.toml",
         "\u{FEFF}model = 'x'\r\n[[hooks]]\r\nevent = 'Stop'\r\ncommand = 'exit 2'\r\n",
@@ -95,7 +95,7 @@ async fn a_projects_hooks_are_read_from_both_files() {
         ".kimi-code/config.toml",
         "[[hooks]]\nevent = 'PreToolUse'\nmatcher = 'Edit|^Bash$'\ncommand = 'x'",
     );
-    let [stop, before] = &hooks::of_project(&scene.workspace).unwrap()[..] else { panic!("expected two") };
+    let [stop, before] = &hooks::of_project(&scene.workspace).0[..] else { panic!("expected two") };
     assert!(stop.matches(Event::Stop, "") && !stop.matches(Event::PreToolUse, ""));
     assert_eq!(
         ["MultiEdit", "Bash", "Bash2"].map(|tool| before.matches(before.event(), tool)),
@@ -111,13 +111,23 @@ fn a_mistake_is_named_with_its_file_and_line() {
         [("matcher = '('", "matcher:"), ("timeout = 0", "timeout:"), ("comand = 'x'", "comand")]
     {
         scene.put(".myelin/config.toml", format!("[[hooks]]\nevent = 'Stop'\ncommand = 'x'\n{line}"));
-        let error = hooks::of_project(&scene.workspace).unwrap_err();
+        let error = hooks::of_project(&scene.workspace).1.remove(0);
         assert!(error.contains(".myelin/config.toml, line 4") && error.contains(cause), "{error}");
     }
     std::fs::remove_file(scene.path(".myelin/config.toml")).unwrap();
     scene.link(".myelin/config.toml", scene.home.join("server.token"));
-    let error = hooks::of_project(&scene.workspace).unwrap_err();
+    let error = hooks::of_project(&scene.workspace).1.remove(0);
     assert!(error.contains("protected") && !error.contains(SECRET), "{error}");
+}
+
+#[test]
+fn a_broken_file_spares_the_others_hooks_and_a_misplaced_rule_is_named() {
+    let scene = Scene::new();
+    scene.put(".myelin/config.toml", "[[hooks]]\nevent = 'Stop'\ncommand = 'x'\n[[permission.rules]]");
+    scene.put(".kimi-code/config.toml", "[[hooks]]\nevent = 'Other'");
+    let (hooks, problems) = hooks::of_project(&scene.workspace);
+    assert_eq!((hooks.len(), problems.len()), (1, 2));
+    assert!(problems[0].contains("permission has no effect") && problems[1].contains(".kimi-code"));
 }
 
 #[tokio::test]
@@ -125,7 +135,7 @@ async fn without_a_sandbox_a_projects_hook_does_not_run() {
     // A launcher that always fails plays a system with neither mechanism.
     let scene = Scene::with(SandboxMode::On, "/usr/bin/false".as_ref());
     scene.put(".myelin/config.toml", "[[hooks]]\nevent = 'Stop'\ncommand = 'true'\nfail_mode = 'closed'");
-    let hook = hooks::of_project(&scene.workspace).unwrap().remove(0);
+    let hook = hooks::of_project(&scene.workspace).0.remove(0);
     let reason = hooks::run(&[&hook], "{}", &scene.workspace).await.unwrap();
     assert!(reason.contains("cannot enforce the sandbox"), "{reason}");
 }

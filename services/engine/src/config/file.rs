@@ -163,12 +163,39 @@ fn unknown_keys(table: &toml::Table) -> Vec<String> {
     let top = table.keys().filter(|key| KNOWN_KEYS.split(' ').all(|known| known != *key)).cloned();
     let permission =
         table.get("permission").and_then(toml::Value::as_table).into_iter().flat_map(toml::Table::keys);
-    top.chain(permission.filter(|key| *key != "rules").map(|key| format!("permission.{key}"))).collect()
+    let permission = permission.filter(|key| *key != "rules").map(|key| format!("permission.{key}"));
+    let tables = table.iter().filter(|(name, _)| *name != "permission");
+    let rules = table.get("permission").and_then(|permission| permission.get("rules"));
+    let stray = tables
+        .map(|(name, value)| (name.as_str(), value))
+        .chain(rules.map(|rules| ("permission.rules", rules)));
+    top.chain(permission).chain(stray.flat_map(|(path, value)| stray_settings(path, value))).collect()
+}
+
+/// A top-level setting that is added at the end of the file lands in its last table.
+fn stray_settings(path: &str, value: &toml::Value) -> Vec<String> {
+    const SETTINGS: [&str; 4] =
+        ["default_permission_mode", "default_plan_mode", "extra_skill_dirs", "sandbox"];
+    let within = |(key, value): (&String, &toml::Value)| {
+        let path = format!("{path}.{key}");
+        if SETTINGS.contains(&key.as_str()) && !value.is_table() {
+            vec![path]
+        } else {
+            stray_settings(&path, value)
+        }
+    };
+    match value {
+        toml::Value::Table(table) => table.iter().flat_map(within).collect(),
+        toml::Value::Array(items) => items.iter().flat_map(|item| stray_settings(path, item)).collect(),
+        _ => Vec::new(),
+    }
 }
 
 impl ConfigFile {
     /// The error names the line and the field, and quotes no value, since any may be a key.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
+        // A string of several lines would keep its carriage returns, which break a hook's command.
+        let text = &text.replace("\r\n", "\n");
         let describe = |error: &toml::de::Error, field: &str| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
             let message = error.message();
@@ -240,6 +267,11 @@ mod tests {
             ConfigFile::parse("sandbx = 'workspace'\ntelemetry = false\n[[permission.rule]]\n[services]")
                 .unwrap();
         assert_eq!(file.unknown_keys, ["sandbx", "permission.rule"]);
+
+        let late = "[providers.sandbox]\ntype = 'kimi'\nsandbox = 'workspace'\n\
+            [[permission.rules]]\ndecision = 'deny'\npattern = 'Bash'\ndefault_plan_mode = true";
+        let stray = ["providers.sandbox.sandbox", "permission.rules.default_plan_mode"];
+        assert_eq!(ConfigFile::parse(late).unwrap().unknown_keys, stray);
     }
 
     #[test]
@@ -249,5 +281,8 @@ mod tests {
                 .unwrap();
         assert!(file.sandbox == SandboxMode::Workspace);
         assert_eq!(file.thinking.level(), "low");
+        let file =
+            ConfigFile::parse("[[hooks]]\r\nevent = 'Stop'\r\ncommand = '''\r\n./check\r\n'''").unwrap();
+        assert_eq!(file.table["hooks"][0]["command"].as_str(), Some("./check\n"));
     }
 }

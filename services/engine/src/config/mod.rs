@@ -88,7 +88,7 @@ impl Config {
         self.file_warnings().into_iter().chain(no_model).collect()
     }
 
-    fn file_warnings(&self) -> Vec<Warning> {
+    pub(crate) fn file_warnings(&self) -> Vec<Warning> {
         let invalid = self.problem.clone().map(|message| Warning { code: "config.invalid".into(), message });
         let unknown = self.file.unknown_keys.iter().map(|key| Warning {
             code: "config.unknown_key".into(),
@@ -97,7 +97,11 @@ impl Config {
                 self.home.config_file().display()
             ),
         });
-        invalid.into_iter().chain(unknown).collect()
+        let doubts = self.rules().iter().filter_map(Rule::doubt).map(|doubt| Warning {
+            code: "config.idle_rule".into(),
+            message: format!("{}: {doubt}", self.home.config_file().display()),
+        });
+        invalid.into_iter().chain(unknown).chain(doubts).collect()
     }
 
     fn announce(&self, old: &Self, notices: &Notices) {
