@@ -55,8 +55,8 @@ impl ConversationService for Api {
         &self,
         request: Request<ListFileChangesRequest>,
     ) -> Reply<ListFileChangesResponse> {
-        let ListFileChangesRequest { session_id, turn } = request.into_inner();
-        Ok(Response::new(self.session(&session_id).file_changes(turn).await?))
+        let ListFileChangesRequest { session_id, turn, path } = request.into_inner();
+        Ok(Response::new(self.session(&session_id).file_changes(turn, path.as_deref()).await?))
     }
 }
 

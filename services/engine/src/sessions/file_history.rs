@@ -16,7 +16,11 @@ use crate::{blocking, storage_failed};
 const DIFF_TIME: Duration = Duration::from_millis(500);
 
 impl Handle {
-    pub(crate) async fn file_changes(&self, number: u32) -> Result<ListFileChangesResponse, ApiError> {
+    pub(crate) async fn file_changes(
+        &self,
+        number: u32,
+        only: Option<&str>,
+    ) -> Result<ListFileChangesResponse, ApiError> {
         let (mut turns, tasks) = self.turn_of(None, number).await?;
         let turn_exists = !turns.is_empty();
         let is_of_turn = |task: &&Task| {
@@ -35,12 +39,17 @@ impl Handle {
         for change in calls.into_iter().filter_map(|call| call.file_change.as_ref()) {
             by_path.entry(&change.path).or_insert_with(|| change.clone()).after.clone_from(&change.after);
         }
-        let mut entries = Vec::new();
         let is_unchanged = |change: &FileChange| {
             change.before == change.after
                 && change.after.as_ref().is_some_and(|after| after.file_id.is_some())
         };
-        for change in by_path.into_values().filter(|change| !is_unchanged(change)).collect::<Vec<_>>() {
+        by_path.retain(|_, change| !is_unchanged(change));
+        if let Some(path) = only {
+            let entry = by_path.remove(path).map(|change| Entry { change: Some(change), ..Entry::default() });
+            return Ok(ListFileChangesResponse { entries: entry.into_iter().collect(), turn_exists });
+        }
+        let mut entries = Vec::new();
+        for change in by_path.into_values() {
             let contents =
                 self.content(change.before.as_ref()).await?.zip(self.content(change.after.as_ref()).await?);
             let counted = blocking(move || {

@@ -33,8 +33,9 @@ async fn read_changes(
     caller: &Caller,
     session_id: &str,
     turn: u32,
+    path: Option<String>,
 ) -> Result<ListFileChangesResponse, Error> {
-    let request = ListFileChangesRequest { session_id: session_id.to_owned(), turn };
+    let request = ListFileChangesRequest { session_id: session_id.to_owned(), turn, path };
     Ok(caller.engine.conversations().list_file_changes(request).await?.into_inner())
 }
 
@@ -80,7 +81,7 @@ async fn changes(
     Path(session_id): Path<String>,
     Query(query): Query<ChangesQuery>,
 ) -> Outcome<FileChanges> {
-    let found = read_changes(&caller, &session_id, query.turn_id).await?;
+    let found = read_changes(&caller, &session_id, query.turn_id, None).await?;
     Ok(Reply::new(FileChanges {
         changes: found.entries.into_iter().map(FileChange::from).collect(),
         recorded: found.turn_exists,
@@ -126,10 +127,8 @@ async fn content(
     Path(session_id): Path<String>,
     Query(query): Query<ContentQuery>,
 ) -> Outcome<FileContent> {
-    let entries = read_changes(&caller, &session_id, query.turn_id).await?.entries;
-    let Some(change) =
-        entries.into_iter().filter_map(|entry| entry.change).find(|change| change.path == query.path)
-    else {
+    let entries = read_changes(&caller, &session_id, query.turn_id, Some(query.path)).await?.entries;
+    let Some(change) = entries.into_iter().find_map(|entry| entry.change) else {
         return Ok(Reply::new(FileContent { content: None }));
     };
     let kept = match query.phase {
