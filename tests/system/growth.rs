@@ -51,6 +51,18 @@ impl Scene {
     }
 }
 
+#[tokio::test]
+async fn a_cleared_session_opens_without_all_its_old_prompts() {
+    let server = Server::start().await;
+    let session = server.session().await;
+    for number in 0..12 {
+        session.run(&format!("{number} {}", "x".repeat(40_000))).await;
+    }
+    session.post(":clear", json!({})).await;
+    let page = session.get("/transcript?agent_id=main").await.to_string();
+    assert!(page.contains("11 xxx") && !page.contains("5 xxx"), "the page has {} bytes", page.len());
+}
+
 fn reply_to(request: &Value) -> Body {
     let messages = request["messages"].as_array().unwrap();
     let (deltas, finish) = if messages.iter().any(|message| message["role"] == "tool") {

@@ -14,6 +14,8 @@ use crate::{limits, storage_failed};
 
 /// How many turns back a read with `include_recent` goes.
 const RECENT_TURNS: u32 = 100;
+/// How much a read shows of what removed turns left, so that clearing a long session makes it no dearer to open.
+const OUTLASTING_BYTES: usize = 128 << 10;
 
 /// The turns that a request asks for, of an agent that has `count`.
 fn page_of(request: &GetTimelineRequest, count: u32) -> (Range<u32>, Direction) {
@@ -96,8 +98,7 @@ impl Handle {
             if request.include_recent {
                 self.add_recent(agent, position).await?;
             } else if request.page_size > 0 && page.end == agent.turn_count.max(1) {
-                // What outlasted an undo goes with the newest page.
-                self.add_entities(agent, position, page.end).await?;
+                self.add_outlasting(agent, position, page.end).await?;
             }
         }
         Ok(GetTimelineResponse { state: Some(state), has_more, revision })
@@ -117,21 +118,33 @@ impl Handle {
     }
 
     pub(super) async fn add_recent(&self, agent: &mut AgentTimeline, position: u64) -> Result<(), ApiError> {
-        self.add_entities(agent, position, agent.turn_count.saturating_sub(RECENT_TURNS)).await
+        let end = agent.turn_count;
+        self.add_entities(agent, position, end.saturating_sub(RECENT_TURNS)..end, limits::READ_BYTES).await?;
+        self.add_outlasting(agent, position, end).await
+    }
+
+    /// Prompts and tasks outlast an undo of their turns, and go with the newest page.
+    async fn add_outlasting(
+        &self,
+        agent: &mut AgentTimeline,
+        position: u64,
+        from_turn: u32,
+    ) -> Result<(), ApiError> {
+        self.add_entities(agent, position, from_turn..u32::MAX, OUTLASTING_BYTES).await
     }
 
     async fn add_entities(
         &self,
         agent: &mut AgentTimeline,
         position: u64,
-        from_turn: u32,
+        turns: Range<u32>,
+        max_bytes: usize,
     ) -> Result<(), ApiError> {
         let read = restore::Read {
-            // Prompts and tasks outlast an undo of their turns.
-            turns: from_turn..u32::MAX,
+            turns,
             selection: ItemSelection::Entities,
             direction: Direction::NewestFirst,
-            max_bytes: limits::READ_BYTES,
+            max_bytes,
         };
         self.attach(agent, position, read).await.map(drop)
     }
