@@ -1,6 +1,6 @@
 //! An actor's dealings with the store: committing, and recovering from a crash or a failed commit.
 
-use myelin_proto::{ApiError, Event, Item, MAIN_AGENT, item};
+use myelin_proto::{AgentTimeline, ApiError, Event, Item, MAIN_AGENT, SessionState, item};
 use myelin_store::Commit;
 use ulid::Ulid;
 
@@ -37,6 +37,18 @@ impl From<&Restored> for Stored {
     }
 }
 
+/// A checkpoint is small between turns, and spares a later load all the log before it. One for each subagent's
+/// turn would copy all the other subagents, and the turn that they work for. It also copies the queue, so the
+/// longer that is, the more turns pass between two.
+fn is_checkpoint_due(state: &SessionState, items: &[Item]) -> bool {
+    let ends_main_turn =
+        |item: &Item| item.agent_id == MAIN_AGENT && matches!(item.kind, Some(item::Kind::FinishedTurn(_)));
+    let is_on_time = |main: &AgentTimeline| {
+        (main.turn_count as usize).is_multiple_of(main.prompts.len().next_power_of_two())
+    };
+    items.iter().any(ends_main_turn) && state.agent(MAIN_AGENT).is_some_and(is_on_time)
+}
+
 impl Actor {
     pub(super) fn stored_position(&self) -> u64 {
         self.stored.position
@@ -49,12 +61,7 @@ impl Actor {
 
     pub(super) async fn commit(&mut self, events: &[&Event], items: &[Item]) -> Result<(), ApiError> {
         let (state, at_ms) = (self.core.timeline().state(), now_ms());
-        // A checkpoint is small between turns, and spares a later load all the log before it. One for each
-        // subagent's turn would copy all the other subagents, and the turn that they work for.
-        let ends_main_turn = |item: &Item| {
-            item.agent_id == MAIN_AGENT && matches!(item.kind, Some(item::Kind::FinishedTurn(_)))
-        };
-        let checkpoint = self.stored.repair == Some(Repair::SkipDamage) || items.iter().any(ends_main_turn);
+        let checkpoint = self.stored.repair == Some(Repair::SkipDamage) || is_checkpoint_due(state, items);
         let notices = notices::of_events(events, self.core.timeline().session());
         let commit = Commit {
             notices: &notices,
@@ -112,5 +119,28 @@ impl Actor {
         // Batch numbers have jumped, which a watcher must learn from a snapshot.
         self.watchers.disconnect();
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use myelin_proto::{Agent, Prompt, Turn};
+
+    use super::*;
+
+    #[test]
+    fn a_long_queue_is_not_copied_at_every_turn() {
+        let kind = Some(item::Kind::FinishedTurn(Turn::default()));
+        let ended = [Item { agent_id: MAIN_AGENT.into(), kind, ..Item::default() }];
+        let checkpoints_in_256_turns = |queued| {
+            let states = (1..=256).map(|turn_count| {
+                let agent = Some(Agent { id: MAIN_AGENT.into(), ..Agent::default() });
+                let prompts = vec![Prompt::default(); queued];
+                let agents = vec![AgentTimeline { agent, turn_count, prompts, ..AgentTimeline::default() }];
+                SessionState { agents, ..SessionState::default() }
+            });
+            states.filter(|state| is_checkpoint_due(state, &ended)).count()
+        };
+        assert_eq!([0, 1, 30, 256].map(checkpoints_in_256_turns), [256, 256, 8, 1]);
     }
 }
