@@ -1,6 +1,7 @@
 //! Matches a rule's glob against the file that a call acts on.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
 
@@ -9,26 +10,29 @@ use super::pattern::{GLOB_SYNTAX, compile};
 use crate::Workspace;
 use crate::guard::Access;
 
+/// A matcher's own clone starts with an empty cache, which costs far more than a match.
+type Shared = Arc<GlobMatcher>;
+
 #[derive(Clone, Debug)]
 pub(super) struct PathPattern {
     /// The leading folders that have no glob syntax, as they were written.
     base: String,
     /// The rest, over paths relative to `base`.
-    below: GlobMatcher,
+    below: Shared,
     /// For a pattern without a slash: the same name in any folder of the workspace.
-    at_any_depth: Option<GlobMatcher>,
+    at_any_depth: Option<Shared>,
 }
 
 /// A pattern set down in one workspace.
 #[derive(Debug)]
 pub(super) struct Area {
-    parts: Vec<(PathBuf, GlobMatcher)>,
+    parts: Vec<(PathBuf, Shared)>,
     reading: Reading,
 }
 
 impl PathPattern {
     pub(super) fn new(text: &str) -> Result<Self, String> {
-        let glob = |text: &str| compile(GlobBuilder::new(text).literal_separator(true));
+        let glob = |text: &str| compile(GlobBuilder::new(text).literal_separator(true)).map(Arc::new);
         let (base, below) = match text.find(GLOB_SYNTAX) {
             Some(first) => text.split_at(text[..first].rfind('/').map_or(0, |slash| slash + 1)),
             None => (text, ""),
