@@ -17,6 +17,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".myelin.v1.Event.kind.interaction_opened")
         .boxed(".myelin.v1.Event.kind.interaction_settled")
         .boxed(".myelin.v1.Update.status")
+        .boxed(".myelin.v1.Change.kind.turn")
+        .boxed(".myelin.v1.Change.kind.step")
+        .boxed(".myelin.v1.Change.kind.frame")
+        .boxed(".myelin.v1.Change.kind.prompt")
+        .boxed(".myelin.v1.Change.kind.interaction")
+        .boxed(".myelin.v1.Change.kind.task")
+        .boxed(".myelin.v1.Change.kind.agent")
         .compile_fds(descriptors)?;
     Ok(())
 }

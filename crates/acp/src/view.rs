@@ -126,7 +126,7 @@ impl View {
                 change::Kind::Frame(put) => put.frame.iter().for_each(|frame| self.show_frame(agent, frame)),
                 change::Kind::Append(text) => self.add_text(agent, text.block, text.kind(), &text.text),
                 change::Kind::Prompt(prompt) => self.show_prompt(&prompt),
-                change::Kind::Interaction(interaction) => self.show_interaction(interaction),
+                change::Kind::Interaction(interaction) => self.show_interaction(*interaction),
                 change::Kind::Agent(agent) => self.show_agent(&agent),
                 change::Kind::Todos(todos) if is_main => self.show_todos(&todos),
                 change::Kind::Marker(marker) if is_main => match (&marker.kind, marker.removal()) {

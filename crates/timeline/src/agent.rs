@@ -28,7 +28,7 @@ impl AgentFold<'_> {
         self.follow_phase();
         if self.timeline.agent != before {
             let agent = self.agent().clone();
-            self.changed(change::Kind::Agent(agent));
+            self.changed(change::Kind::Agent(agent.into()));
         }
     }
 
@@ -132,7 +132,7 @@ impl AgentFold<'_> {
         self.timeline.queue_held = false;
         // One that runs at once is first shown by its turn's start.
         if prompt.state() == PromptState::Queued {
-            self.changed(change::Kind::Prompt(prompt.clone()));
+            self.changed(change::Kind::Prompt(prompt.clone().into()));
         }
     }
 
@@ -141,7 +141,7 @@ impl AgentFold<'_> {
         let mut prompt = self.timeline.prompts.remove(at);
         prompt.set_state(state);
         prompt.finished_at_ms = Some(self.event.at_ms);
-        self.changed(change::Kind::Prompt(prompt.clone()));
+        self.changed(change::Kind::Prompt(prompt.clone().into()));
         let turn = prompt.turn.unwrap_or(self.timeline.turn_count.saturating_sub(1));
         self.settle(turn, prompt.position, item::Kind::Prompt(prompt));
         Some(())
@@ -149,7 +149,7 @@ impl AgentFold<'_> {
 
     fn open(&mut self, interaction: &Interaction) {
         self.timeline.interactions.push(interaction.clone());
-        self.changed(change::Kind::Interaction(interaction.clone()));
+        self.changed(change::Kind::Interaction(interaction.clone().into()));
         self.change_call(&interaction.tool_call_id, |call| {
             let link = match interaction.category() {
                 InteractionKind::Question => &mut call.question_id,
@@ -161,7 +161,7 @@ impl AgentFold<'_> {
 
     fn close(&mut self, interaction: &Interaction) {
         self.timeline.interactions.retain(|open| open.id != interaction.id);
-        self.changed(change::Kind::Interaction(interaction.clone()));
+        self.changed(change::Kind::Interaction(interaction.clone().into()));
         self.settle(interaction.turn, interaction.position, item::Kind::Interaction(interaction.clone()));
     }
 }

@@ -8,7 +8,7 @@ use myelin_proto::{
 use crate::agent::AgentFold;
 
 fn put(step: &Step, frame: Frame) -> change::Kind {
-    change::Kind::Frame(change::FramePut { turn: step.turn, step: step.number, frame: Some(frame) })
+    change::Kind::Frame(change::FramePut { turn: step.turn, step: step.number, frame: Some(frame) }.into())
 }
 
 fn call_in<'a>(step: &'a mut Step, id: &str) -> Option<&'a mut ToolCall> {
@@ -97,7 +97,7 @@ impl AgentFold<'_> {
             self.changed(kind);
         }
         if let Some(reply) = &recorded.reply {
-            self.changed(change::Kind::Step(header));
+            self.changed(change::Kind::Step(header.into()));
             self.count_usage(reply);
             self.judge_suspects(reply);
             self.measure_context(reply, &recorded.frames);

@@ -25,7 +25,7 @@ impl AgentFold<'_> {
     }
 
     fn show_task(&mut self, task: &Task) {
-        self.changed(change::Kind::Task(task.clone()));
+        self.changed(change::Kind::Task(task.clone().into()));
         if task.detached {
             self.mark(marker::Kind::TaskDetached(task.id.clone()));
         }
@@ -35,7 +35,7 @@ impl AgentFold<'_> {
         let task = self.timeline.tasks.iter_mut().find(|task| task.id == output.task_id)?;
         task.append_output(&output.text);
         let task = task.clone();
-        self.changed(change::Kind::Task(task));
+        self.changed(change::Kind::Task(task.into()));
         Some(())
     }
 
@@ -44,7 +44,7 @@ impl AgentFold<'_> {
         if task.detached && self.timeline.unannounced.len() < MAX_UNANNOUNCED {
             self.timeline.unannounced.push(task.clone());
         }
-        self.changed(change::Kind::Task(task.clone()));
+        self.changed(change::Kind::Task(task.clone().into()));
         self.settle(task.turn, task.position, item::Kind::Task(task.clone()));
     }
 

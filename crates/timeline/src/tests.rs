@@ -50,10 +50,10 @@ fn streamed_arguments_cost_linear_bytes() {
     let sent: usize = (0..10_000)
         .flat_map(|_| timeline.record(MAIN_AGENT, 2, Kind::ToolInputDelta(delta.clone())).changes)
         .map(|change| match change.kind {
-            Some(change::Kind::Frame(change::FramePut {
-                frame: Some(Frame { kind: Some(frame::Kind::ToolCall(call)) }),
-                ..
-            })) => call.input_text.len(),
+            Some(change::Kind::Frame(put)) => match put.frame {
+                Some(Frame { kind: Some(frame::Kind::ToolCall(call)) }) => call.input_text.len(),
+                other => panic!("{other:?}"),
+            },
             other => panic!("{other:?}"),
         })
         .sum();

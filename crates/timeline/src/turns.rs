@@ -37,7 +37,7 @@ impl AgentFold<'_> {
             started_at_ms: self.event.at_ms,
             ..Turn::default()
         };
-        self.changed(change::Kind::Turn(turn.clone()));
+        self.changed(change::Kind::Turn(turn.clone().into()));
         self.timeline.turns = vec![turn];
         self.timeline.crashes = 0;
         self.announced(started.notice.as_ref());
@@ -46,7 +46,7 @@ impl AgentFold<'_> {
             prompt.set_state(PromptState::Running);
             prompt.turn = Some(started.turn);
             let prompt = prompt.clone();
-            self.changed(change::Kind::Prompt(prompt));
+            self.changed(change::Kind::Prompt(prompt.into()));
         }
     }
 
@@ -85,7 +85,7 @@ impl AgentFold<'_> {
             Some(Phase { turn: turn.number, step, since_ms, kind: Some(phase::Kind::Ended(end)) });
 
         let steps = std::mem::take(&mut turn.steps);
-        self.changed(change::Kind::Turn(turn.clone()));
+        self.changed(change::Kind::Turn(turn.clone().into()));
         self.settle(turn.number, self.event.position, item::Kind::FinishedTurn(Turn { steps, ..turn }));
         if let Some(note) = note {
             self.mark(note);
@@ -104,7 +104,7 @@ impl AgentFold<'_> {
         self.timeline.told_to_plan =
             self.agent().settings.as_ref().is_some_and(|settings| settings.plan_mode);
         self.timeline.turns.last_mut()?.steps.push(step.clone());
-        self.changed(change::Kind::Step(step));
+        self.changed(change::Kind::Step(step.into()));
         Some(())
     }
 
@@ -117,7 +117,7 @@ impl AgentFold<'_> {
         let body = (std::mem::take(&mut step.frames), std::mem::take(&mut step.segments));
         let header = step.clone();
         (step.frames, step.segments) = body;
-        self.changed(change::Kind::Step(header));
+        self.changed(change::Kind::Step(header.into()));
         // A run of crashes ends with the first step that gets through without one.
         if !std::mem::take(&mut self.timeline.crashed_in_step) && completed {
             self.timeline.crashes = 0;

@@ -117,11 +117,11 @@ fn op<'a>(session_id: &'a str, change: &'a Kind) -> Option<Op<'a>> {
             offset: append.offset,
             text: &append.text,
         },
-        Kind::Prompt(prompt) => Op::Prompt { prompt: prompt.into() },
+        Kind::Prompt(prompt) => Op::Prompt { prompt: prompt.as_ref().into() },
         Kind::Interaction(interaction) => {
             Op::Interaction { interaction: Interaction::new(session_id, interaction)? }
         }
-        Kind::Task(task) => Op::Task { task: task.into() },
+        Kind::Task(task) => Op::Task { task: task.as_ref().into() },
         Kind::Todos(list) => Op::Todo { todo: list.into() },
         Kind::Marker(marker) => {
             let before_turn = marker.after_turn.map_or(0, |turn| turn.saturating_add(1));
