@@ -32,6 +32,19 @@ pub enum Piece {
     },
 }
 
+impl Piece {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Thinking(text)
+            | Self::ThinkingSignature(text)
+            | Self::Text(text)
+            | Self::CallArguments { text, .. }
+            | Self::CallSignature { signature: text, .. } => text.len(),
+            Self::CallStart { id, name } => id.as_ref().map_or(0, String::len) + name.len(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Completion {
     pub finish: Finish,
@@ -115,6 +128,10 @@ impl Batch {
 
     pub(crate) fn call_signature(&mut self, call: usize, signature: String) {
         self.0.push(Piece::CallSignature { call, signature });
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.iter().map(Piece::bytes).sum()
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -13,6 +13,8 @@ use crate::output::Batch;
 use crate::surrogates::Mender;
 use crate::{Completion, Error, Finish, Progress};
 
+/// The most that a model may write in one answer, and the most of a body that is not a stream.
+const MAX_ANSWER_BYTES: usize = 64 << 20;
 /// The most of the body that goes into one batch, so that a provider that never pauses still shows progress.
 const BATCH_BYTES: usize = 128 << 10;
 /// This much of the body in one batch is dozens of tokens at once, and more are likely to follow.
@@ -34,6 +36,7 @@ pub struct Reply {
     document: Option<Vec<u8>>,
     batch: Batch,
     delivered: bool,
+    delivered_bytes: usize,
     /// Set in a flood.
     gather_until: Option<Instant>,
     outcome: Option<Result<Completion, Error>>,
@@ -49,6 +52,7 @@ impl Reply {
             document: Some(Vec::new()),
             batch: Batch::default(),
             delivered: false,
+            delivered_bytes: 0,
             gather_until: None,
             outcome: None,
         }
@@ -83,6 +87,7 @@ impl Reply {
             }
             _ => {
                 self.delivered = true;
+                self.delivered_bytes += self.batch.bytes();
                 self.gather_until = (batched >= FLOOD_BYTES).then(|| Instant::now() + FLOOD_GATHERING);
                 Ok(Progress::Pieces(self.batch.take()))
             }
@@ -129,6 +134,9 @@ impl Reply {
         }
         if let Some(document) = &mut self.document {
             document.extend_from_slice(chunk);
+        }
+        if self.document.as_ref().map_or(self.delivered_bytes, Vec::len) > MAX_ANSWER_BYTES {
+            return Err(Error::rejected(format!("the reply is larger than {} MiB", MAX_ANSWER_BYTES >> 20)));
         }
         Ok(())
     }

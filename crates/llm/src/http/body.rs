@@ -12,7 +12,8 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 use super::root_cause;
 use crate::Error;
 
-const MAX_BODY_BYTES: usize = 64 << 20;
+/// A stream wraps each token in some hundred bytes, so this is far above the limit on the answer itself.
+const MAX_BODY_BYTES: usize = 256 << 20;
 /// How long an error response may take over its text. Its status has already said what matters.
 const EXCERPT_PATIENCE: Duration = Duration::from_secs(5);
 /// A chunk that took longer than this to come is taken to be alone.
@@ -105,7 +106,7 @@ impl Body {
         self.in_burst = self.waiting_since.take().is_none_or(|since| since.elapsed() < BURST_GAP);
         self.received += chunk.as_ref().map_or(0, Bytes::len);
         if self.received > MAX_BODY_BYTES {
-            let message = format!("the reply is larger than {} MiB", MAX_BODY_BYTES >> 20);
+            let message = format!("the reply's stream is longer than {} MiB", MAX_BODY_BYTES >> 20);
             return Poll::Ready(Err(Error::rejected(message)));
         }
         Poll::Ready(Ok(chunk))

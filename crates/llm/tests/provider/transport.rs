@@ -121,7 +121,8 @@ async fn an_oversized_event_or_reply_is_rejected() {
     for (piece, count, message) in [
         (mebibyte.clone(), 17, "an event in the reply is larger than 16 MiB"),
         (format!("data: {mebibyte}\n"), 17, "an event in the reply is larger than 16 MiB"),
-        (format!(": {mebibyte}\n"), 65, "the reply is larger than 64 MiB"),
+        (say(&mebibyte), 66, "the reply is larger than 64 MiB"),
+        (format!(": {mebibyte}\n"), 257, "the reply's stream is longer than 256 MiB"),
     ] {
         let flood = (0..count).map(|_| part(&piece));
         let script = [sse_head(), part(&say("a"))].into_iter().chain(flood).chain([Step::Hold]);
