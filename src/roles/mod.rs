@@ -115,6 +115,8 @@ fn serve<Role>(
 where
     Role: Future<Output = anyhow::Result<()>> + Send + 'static,
 {
+    #[cfg(target_env = "gnu")]
+    heap::set_limits();
     if supervision.supervised {
         thread::Builder::new().name("lifeline".into()).spawn(die_with_supervisor)?;
     }
@@ -165,7 +167,7 @@ where
     // On a worker, the role hands work to the tasks that it spawns without waking another thread.
     let mut role = tokio::spawn(role(shutdown.clone()));
     #[cfg(target_env = "gnu")]
-    let _trimmer = AbortOnDropHandle::new(tokio::spawn(heap::return_freed_memory()));
+    let _trimmer = AbortOnDropHandle::new(tokio::spawn(heap::trim_now_and_then()));
     loop {
         tokio::select! {
             outcome = &mut role => return outcome?,
