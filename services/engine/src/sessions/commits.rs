@@ -2,6 +2,7 @@
 
 use myelin_proto::{AgentTimeline, ApiError, Event, Item, MAIN_AGENT, SessionState, item};
 use myelin_store::Commit;
+use prost::Message;
 use ulid::Ulid;
 
 use super::{
@@ -10,6 +11,9 @@ use super::{
     restore::{self, Restored},
 };
 use crate::{notices, now_ms, storage_failed};
+
+/// How much of the queue checkpoints copy for each turn, on average.
+const QUEUE_BYTES_A_TURN: usize = 512 << 10;
 
 /// What the store has of the session.
 pub(super) struct Stored {
@@ -44,7 +48,8 @@ fn is_checkpoint_due(state: &SessionState, items: &[Item]) -> bool {
     let ends_main_turn =
         |item: &Item| item.agent_id == MAIN_AGENT && matches!(item.kind, Some(item::Kind::FinishedTurn(_)));
     let is_on_time = |main: &AgentTimeline| {
-        (main.turn_count as usize).is_multiple_of(main.prompts.len().next_power_of_two())
+        let queued: usize = main.prompts.iter().map(Message::encoded_len).sum();
+        (main.turn_count as usize).is_multiple_of(queued.div_ceil(QUEUE_BYTES_A_TURN).next_power_of_two())
     };
     items.iter().any(ends_main_turn) && state.agent(MAIN_AGENT).is_some_and(is_on_time)
 }
@@ -135,12 +140,12 @@ mod tests {
         let checkpoints_in_256_turns = |queued| {
             let states = (1..=256).map(|turn_count| {
                 let agent = Some(Agent { id: MAIN_AGENT.into(), ..Agent::default() });
-                let prompts = vec![Prompt::default(); queued];
+                let prompts = vec![Prompt { id: "x".repeat(20_000), ..Prompt::default() }; queued];
                 let agents = vec![AgentTimeline { agent, turn_count, prompts, ..AgentTimeline::default() }];
                 SessionState { agents, ..SessionState::default() }
             });
             states.filter(|state| is_checkpoint_due(state, &ended)).count()
         };
-        assert_eq!([0, 1, 30, 256].map(checkpoints_in_256_turns), [256, 256, 8, 1]);
+        assert_eq!([0, 20, 30, 256].map(checkpoints_in_256_turns), [256, 256, 128, 16]);
     }
 }
