@@ -53,7 +53,7 @@ impl Environment {
         value_in(&self.kept, name)
     }
 
-    /// Only for a variable that the user has named in a file that the agent cannot write.
+    /// Never for a name from a project's files, which the agent can write.
     pub(crate) fn get_even_if_secret(&self, name: &str) -> Option<&str> {
         self.get(name).or_else(|| value_in(&self.removed, name))
     }

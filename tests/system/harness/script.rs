@@ -63,11 +63,11 @@ impl Reply {
         Self { prompt_tokens: Some(prompt_tokens), ..self }
     }
 
-    /// Spreads a reply over time, so that random events can fall inside it.
     pub fn at_output_limit(self) -> Self {
         Self { finish_reason: Some("length"), ..self }
     }
 
+    /// Spreads a reply over time, so that random events can fall inside it.
     pub fn pause(self, duration: Duration) -> Self {
         self.with(Part::Pause(duration))
     }

@@ -1,6 +1,7 @@
 //! Grep: searches file contents with ripgrep's libraries.
 
 use std::io;
+use std::path::Path;
 
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -9,6 +10,7 @@ use ignore::types::{Types, TypesBuilder};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::line_breaks::with_either_line_ending;
 use super::listing::Listing;
 use super::sift::{Sifted, sift};
 use super::walk::{PathPattern, entries, walker};
@@ -106,7 +108,9 @@ impl FileTool for Grep {
         }
 
         // With ripgrep, a glob starts at the working folder whatever the path is.
-        let bases = [&*job.target, &job.workspace.root];
+        let fits = |glob: &PathPattern, path: &Path| {
+            glob.matches_from_either(path, &job.target, &job.workspace.root)
+        };
         let is_restricted = job.fence.hides_below(&job.target, &job.workspace);
         let mut listing = Listing::new(self.offset, self.head_limit);
         let (mut credentials, mut restricted, mut unreadable) = (0, 0, 0);
@@ -115,8 +119,7 @@ impl FileTool for Grep {
             if entry.depth() == 0 {
                 return kind.is_some_and(|kind| !kind.is_dir());
             }
-            if !kind.is_some_and(|kind| kind.is_file())
-                || glob.as_ref().is_some_and(|glob| !glob.matches_below_any(path, &bases))
+            if !kind.is_some_and(|kind| kind.is_file()) || glob.as_ref().is_some_and(|glob| !fits(glob, path))
             {
                 return false;
             }
@@ -188,25 +191,6 @@ impl Grep {
             .line_number(self.mode() == OutputMode::Content && self.line_numbers != Some(false));
         builder
     }
-}
-
-/// Lets a line break outside brackets match CRLF too, since Read shows both alike.
-fn with_either_line_ending(pattern: &str) -> String {
-    let (mut widened, mut letters, mut open_brackets) = (String::new(), pattern.chars(), 0_usize);
-    while let Some(letter) = letters.next() {
-        let escaped = if letter == '\\' { letters.next() } else { None };
-        match letter {
-            '[' => open_brackets += 1,
-            ']' => open_brackets = open_brackets.saturating_sub(1),
-            _ => {}
-        }
-        if open_brackets == 0 && (letter == '\n' || escaped == Some('n')) {
-            widened.push_str(r"(?:\r?\n)");
-        } else {
-            widened.extend([letter].into_iter().chain(escaped));
-        }
-    }
-    widened
 }
 
 pub(crate) fn matcher_builder(ignore_case: bool, spans_lines: bool) -> RegexMatcherBuilder {

@@ -5,6 +5,7 @@ mod direct;
 mod edit;
 mod glob;
 pub(crate) mod grep;
+mod line_breaks;
 mod listing;
 mod read;
 mod read_media;

@@ -36,18 +36,21 @@ impl PathPattern {
     }
 
     pub(crate) fn matches(&self, path: &Path, base: &Path) -> bool {
-        self.matches_below_any(path, &[base])
+        self.matches_from_either(path, base, base)
     }
 
-    /// A negated pattern that names a folder leaves out all that is in it.
-    pub(crate) fn matches_below_any(&self, path: &Path, bases: &[&Path]) -> bool {
-        let mut relative = bases.iter().filter_map(|base| path.strip_prefix(base).ok());
+    /// The pattern may start at `base` or at `root`. A negated one that names a folder below `base` leaves out
+    /// all that is in it.
+    pub(crate) fn matches_from_either(&self, path: &Path, base: &Path, root: &Path) -> bool {
+        let names = |path: &Path| {
+            let is_match_from =
+                |start| path.strip_prefix(start).is_ok_and(|rest| self.matcher.is_match(rest));
+            is_match_from(base) || (root != base && is_match_from(root))
+        };
         if self.is_negated {
-            !relative
-                .flat_map(Path::ancestors)
-                .any(|part| !part.as_os_str().is_empty() && self.matcher.is_match(part))
+            !path.ancestors().take_while(|part| *part != base).any(names)
         } else {
-            relative.any(|path| self.matcher.is_match(path))
+            names(path)
         }
     }
 }

@@ -198,7 +198,8 @@ impl Servers {
 
 impl Inner {
     fn reconcile(&mut self, entries: BTreeMap<String, Entry>, workspace: &Workspace) {
-        self.servers.retain(|name, server| entries.get(name) == Some(&server.entry));
+        self.servers
+            .retain(|name, server| entries.get(name).is_some_and(|entry| server.serves(entry, workspace)));
         for (name, entry) in entries {
             let start = |name: &String| Server::start(name.clone(), entry, workspace.clone(), &self.tasks);
             self.servers.entry(name).or_insert_with_key(start).revive(&self.tasks);

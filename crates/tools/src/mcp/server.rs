@@ -9,6 +9,7 @@ use tokio_util::task::TaskTracker;
 use super::Transport;
 use super::config::Entry;
 use super::connection::{Keeper, Phase};
+use super::transport::bearer_token;
 use crate::Workspace;
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
@@ -35,7 +36,7 @@ pub enum State {
 /// Dropping it ends its connection.
 pub(super) struct Server {
     name: String,
-    pub(super) entry: Entry,
+    entry: Entry,
     workspace: Workspace,
     pub(super) phase: watch::Receiver<Phase>,
     /// How many attempts in a row failed before the present one.
@@ -45,6 +46,11 @@ pub(super) struct Server {
 }
 
 impl Server {
+    /// False too if the session's present client has another token for it.
+    pub(super) fn serves(&self, entry: &Entry, workspace: &Workspace) -> bool {
+        self.entry == *entry && bearer_token(entry, &self.workspace) == bearer_token(entry, workspace)
+    }
+
     pub(super) fn start(name: String, entry: Entry, workspace: Workspace, tasks: &TaskTracker) -> Self {
         let is_enabled = entry.config.is_enabled();
         let (sender, phase) = watch::channel(if is_enabled { Phase::Connecting } else { Phase::Disabled });

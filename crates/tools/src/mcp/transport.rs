@@ -135,7 +135,7 @@ pub(super) async fn http(
     blocking(move || Ok(StreamableHttpClientTransport::from_config(config))).await
 }
 
-fn bearer_token(entry: &Entry, workspace: &Workspace) -> Result<Option<String>, String> {
+pub(super) fn bearer_token(entry: &Entry, workspace: &Workspace) -> Result<Option<String>, String> {
     let Some(name) = &entry.config.bearer_token_env_var else { return Ok(None) };
     let (token, hint) = if entry.in_project {
         (

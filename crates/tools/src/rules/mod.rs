@@ -51,13 +51,13 @@ impl Rule {
     /// Why a rule that is meant to stop something probably does not.
     pub fn doubt(&self) -> Option<String> {
         let text = &self.pattern.text;
-        let names_a_tool = text.starts_with("mcp__")
+        let names_a_tool = text.contains("mcp")
             || text.starts_with('*')
             || crate::specs().iter().any(|spec| self.pattern.names(spec.name));
         match &self.pattern.subject {
             _ if self.decision == Decision::Allow => None,
-            Some(Subject::Command(_)) if text.ends_with(":*)") && !text.contains(' ') => Some(format!(
-                "the rule {text} needs a colon in the command; write a space before the * instead"
+            Some(Subject::Command(_)) if text.ends_with(":*)") => Some(format!(
+                "the rule {text} matches only commands with that colon; write ` *` for any arguments, or `:?*` if you mean it"
             )),
             _ => (!names_a_tool).then(|| format!("the rule {text} names no built-in or MCP tool")),
         }

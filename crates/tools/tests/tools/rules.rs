@@ -125,6 +125,6 @@ fn urls_are_matched_part_by_part() {
 #[test]
 fn a_rule_that_can_stop_nothing_is_doubted() {
     let is_doubted = |pattern| rules(&[("deny", pattern)])[0].doubt().is_some();
-    assert_eq!(["Shell", "write", "Bash(rm:*)"].map(is_doubted), [true; 3]);
-    assert_eq!(["Write", "Task*", "mcp__a__b", "*delete*", "Bash(npm run db:*)"].map(is_doubted), [false; 5]);
+    assert_eq!(["Shell", "write", "Bash(git push:*)"].map(is_doubted), [true; 3]);
+    assert_eq!(["Write", "Task*", "mcp*", "*delete*", "Bash(npm run db:?*)"].map(is_doubted), [false; 5]);
 }

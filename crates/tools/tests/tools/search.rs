@@ -63,6 +63,7 @@ async fn grep_reports_files_counts_and_lines() {
         ),
         (json!({ "pattern": "needle", "glob": "!deep" }), "src/a.rs"),
         (json!({ "pattern": "needle", "glob": "!src/", "include_ignored": true }), "target/built.rs"),
+        (json!({ "pattern": "needle", "path": "src/deep", "glob": "!*e*" }), "src/deep/b.py"),
         (json!({ "pattern": "needle", "path": "src", "glob": "src/*.rs" }), "src/a.rs"),
         (json!({ "pattern": r"needle\n[^\n]*e\n", "multiline": true }), "src/a.rs\nsrc/deep/b.py"),
         (json!({ "pattern": "^one$", "output_mode": "content", "-n": false }), "src/a.rs:one"),

@@ -178,11 +178,9 @@ fn stray_settings(path: &str, value: &toml::Value) -> Vec<String> {
         ["default_permission_mode", "default_plan_mode", "extra_skill_dirs", "sandbox"];
     let within = |(key, value): (&String, &toml::Value)| {
         let path = format!("{path}.{key}");
-        if SETTINGS.contains(&key.as_str()) && !value.is_table() {
-            vec![path]
-        } else {
-            stray_settings(&path, value)
-        }
+        let is_setting =
+            SETTINGS.contains(&key.as_str()) || (key == "default_model" && !path.starts_with("providers."));
+        if is_setting && !value.is_table() { vec![path] } else { stray_settings(&path, value) }
     };
     match value {
         toml::Value::Table(table) => table.iter().flat_map(within).collect(),

@@ -226,7 +226,8 @@ impl Handle {
         let (mut main, position) = open.await?;
         // Foreground commands are not in the log as tasks, and so have no position to be sorted by.
         let foreground: Vec<Task> = main.tasks.extract_if(.., |task| task.position == 0).collect();
-        self.add_recent(&mut main, position).await?;
+        let recent = main.turn_count.saturating_sub(RECENT_TURNS)..u32::MAX;
+        self.add_entities(&mut main, position, recent, limits::READ_BYTES).await?;
         Ok(main.tasks.into_iter().chain(foreground).collect())
     }
 

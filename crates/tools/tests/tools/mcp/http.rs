@@ -83,6 +83,7 @@ async fn an_expired_session_is_renewed_and_the_refused_call_is_repeated_once() {
 async fn a_clients_token_comes_before_the_servers() {
     let (url, _remote, _task) = serve(StatusCode::NOT_FOUND).await;
     let mut session = Session::new(json!({ "s": { "url": url, "bearerTokenEnvVar": "CARGO_MANIFEST_DIR" } }));
+    assert!(session.refresh().await.tools.is_empty());
     session.scene.workspace.environment =
         Environment::new([("CARGO_MANIFEST_DIR".into(), TOKEN.into())], &[TOKEN]);
     assert_eq!(names(&session.refresh().await), ["mcp__s__count", "mcp__s__first"]);

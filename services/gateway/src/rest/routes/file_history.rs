@@ -127,8 +127,10 @@ async fn content(
     Path(session_id): Path<String>,
     Query(query): Query<ContentQuery>,
 ) -> Outcome<FileContent> {
-    let entries = read_changes(&caller, &session_id, query.turn_id, Some(query.path)).await?.entries;
-    let Some(change) = entries.into_iter().find_map(|entry| entry.change) else {
+    let entries = read_changes(&caller, &session_id, query.turn_id, Some(query.path.clone())).await?.entries;
+    let Some(change) =
+        entries.into_iter().filter_map(|entry| entry.change).find(|change| change.path == query.path)
+    else {
         return Ok(Reply::new(FileContent { content: None }));
     };
     let kept = match query.phase {
